@@ -379,12 +379,12 @@ class OutcomeOrder:
         delay = option("delay", rounded_duration(scale.seconds(enough)) if has_unit else None)
         share = (elapsed < enough if self._learns else elapsed.max() - elapsed < enough).mean()
         harm = "be asked before any label is due" if self._learns else "be too recent to judge by"
+        by_delay = f"say {delay}, though {share:.0%} of these rows would then {harm}; or "
         text = (
             f"labels arrive in order of outcome: {quickest!r} after {early} on average, "
             f"and {slowest!r} after {late}, so the latest labels are never a fair sample. "
-            f"To mend that, say {delay}, though {share:.0%} of these rows would then {harm}; or "
-            f"give a {option('label_time')} at which either outcome would be known, such as the "
-            "end of a term"
+            f"To mend that, {by_delay if share < 0.9 else ''}give a {option('label_time')} at "
+            "which either outcome would be known, such as the end of a term"
         )
         return Finding("label_order", None, text)
 

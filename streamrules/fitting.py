@@ -20,7 +20,6 @@ from streamrules.logs.history.needs import Needs
 from streamrules.logs.recipe import NO_RECIPE, Recipe
 from streamrules.logs.timing import times_of
 from streamrules.measures.findings import KINDS, OF_A_FEATURE
-from streamrules.measures.inputs import habits_of
 from streamrules.readers.read import TableStream
 from streamrules.readers.settling import NOTHING, Expected
 from streamrules.rules import RuleSet, ScaledPoints, Total
@@ -100,7 +99,6 @@ class CardFit(NamedTuple):
         assert card.population is not None
         file_name = stream.file_name if isinstance(stream, Stream) else None
         card = replace(card, recipe=recipe, population=replace(card.population, data=file_name))
-        card = card.with_record(habits=habits_of(card, sample.block.columns))
         with place(self.brief.name):
             card = replace(card, cutoffs=_cutoffs(card, sample, stream, until))
             if card.cutoffs and not self.brief.is_inherited:

@@ -1,6 +1,7 @@
 """What speaks against a card, in its evidence. The service makes several of the same checks."""
 
 import functools
+import math
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -8,13 +9,13 @@ import pandas as pd
 
 from evaluators.validation.evidence import Evidence, Rival
 from streamrules.data.meaning import MissingCodes
-from streamrules.data.values import format_measure
 from streamrules.errors import option
 from streamrules.logs.times import TimeReader
 from streamrules.measures import meanings, outcomes
 from streamrules.measures.findings import (
     ALERT,
     INVALIDATING_KINDS,
+    NOTE,
     Finding,
     Rates,
     calibration_finding,
@@ -25,16 +26,17 @@ from streamrules.measures.scored import Estimate
 from streamrules.measures.stability import RECENT, WINDOW
 from streamrules.rules import RuleSet, ScaledPoints, Total
 from streamrules.rules.card.lines import CardScorer
-from streamrules.rules.scoring import Columns
 
-_FEW_ROWS = 50
+_FEW_ROWS, _MOST_PARTS = 50, 12
 _MOST_BIAS = 0.1
 """How far a mean prediction may be off, as a share of the true mean or deviation."""
 
 
 def is_grave(finding: Finding) -> bool:
     """Tell whether a finding must be settled before anyone signs."""
-    return finding.kind in INVALIDATING_KINDS or (finding.kind, finding.level) == ("shift", ALERT)
+    if finding.kind == "calibration":
+        return finding.size > outcomes.DOUBLED_ODDS
+    return finding.kind in (*INVALIDATING_KINDS, "shift") and finding.level == ALERT
 
 
 def overlap(evidence: Evidence, file_name: str | None) -> Finding | None:
@@ -96,8 +98,10 @@ def miscalibration(evidence: Evidence, bands: pd.DataFrame) -> Finding | None:
         return Finding("calibration", None, f"{seen}; {advice}")
     outcome = "being right" if evidence.positive is None else evidence.outcome
     error = float(np.average(abs(bands.predicted_rate - bands.true_rate), weights=bands.rows))
-    bias = Rates(predicted.value, true.value).finding(gap.margin(), outcome, advice)
-    return bias or calibration_finding(error - gap.margin() / 2, len(scored), advice)
+    rates = Rates(predicted.value, true.value)
+    if bias := rates.finding(gap.margin(), outcome, advice):
+        return bias._replace(size=outcomes.size_of(rates))
+    return calibration_finding(error - gap.margin() / 2, len(scored), advice)
 
 
 def harsh_policy(evidence: Evidence) -> Finding | None:
@@ -105,15 +109,14 @@ def harsh_policy(evidence: Evidence) -> Finding | None:
     card, window = evidence.card, evidence.window
     if window.positive is None or not card.policy:
         return None
-    columns = Columns(evidence.sample.block[evidence.typical].columns, len(window.times), card)
     errors = window.forecasts - window.outcomes
-    covered = {place: columns.covered(card[place]) for place in card.policy}
+    covered = {place: evidence.typical_cells.covered(card[place]) for place in card.policy}
     place = max(covered, key=lambda place: abs(errors[covered[place]].sum()))
     rows = window.rows(np.flatnonzero(covered[place]))
     is_chief = errors[covered[place]].sum() / (errors.sum() or 1) > 0.5
     if not (is_chief and (lapse := outcomes.miscalibration(rows, evidence.outcome))):
         return None
-    (words,) = (line.words for line in CardScorer(card).lines if card[place] in line.rules)
+    words = CardScorer(card).words_of(card[place])
     text = f"for the {len(rows.times):,} rows under the policy rule {words!r}, {lapse.words}"
     advice = "give the rule fewer points, or a decision in their place, or accept this finding"
     return Finding("calibration", None, f"{text}; {advice}")
@@ -126,14 +129,14 @@ def _refit(card: RuleSet) -> str:
 
 
 def lapse_of_calibration(evidence: Evidence) -> Finding | None:
-    """Say since when the chances are off, if they are in the later rows."""
+    """Say since when the forecasts are off, if they are in the later rows."""
     window = evidence.window
     check = functools.partial(outcomes.miscalibration, outcome=evidence.outcome)
     lasting = outcomes.dated(window, window.outcomes - window.forecasts, check)
     if lasting is None or lasting.start < len(window.times) / 10:
         return None
     text = f"{evidence.since(lasting.start)}, {lasting.lapse.words}; {_refit(evidence.card)}"
-    return Finding("calibration", None, text)
+    return Finding("calibration", None, text, size=lasting.lapse.size)
 
 
 def lapse_of_skill(evidence: Evidence) -> Finding | None:
@@ -149,7 +152,26 @@ def lapse_of_skill(evidence: Evidence) -> Finding | None:
             if lasting := outcomes.dated(window, outcomes.rank_errors(window, usual), check):
                 text = f"{evidence.since(lasting.start)}, {lasting.lapse.words}"
                 return Finding("stale", None, f"{text}; check the outcomes, or fit a new card")
-    return None
+    return _past_lapse(evidence, evidence.card.validation or window.values())
+
+
+def _past_lapse(evidence: Evidence, usual: Mapping[str, float]) -> Finding | None:
+    """Say if the card did clearly worse for a while, though it has recovered."""
+    window = evidence.window
+    n_parts = min(len(window.times) // outcomes.LEAST_JUDGED, _MOST_PARTS)
+    parts = np.array_split(np.arange(len(window.times)), n_parts)
+    failed = [outcomes.staleness(window.rows(part), usual) is not None for part in parts]
+    if not any(failed):
+        return None
+    start = failed.index(True)
+    rows = np.concatenate(parts[start : [*failed, False].index(False, start)])
+    if (lapse := outcomes.staleness(window.rows(rows), usual)) is None:
+        return None
+    first, last = (
+        outcomes.time_in_words(window.times[n], math.inf, evidence.scale) for n in rows[[0, -1]]
+    )
+    text = f"from {first} to {last}, {lapse.words.replace(' is ', ' was ', 1)}"
+    return Finding("stale", None, f"{text}; find out what happened then", NOTE)
 
 
 def group_finding(evidence: Evidence) -> Finding | None:
@@ -159,14 +181,6 @@ def group_finding(evidence: Evidence) -> Finding | None:
         text = f"{evidence.since(group.start)}, {group.words}"
         return Finding("group", group.features[0], text)
     return None
-
-
-def loss_finding(saving: Estimate | None) -> Finding | None:
-    """Say if the decisions lose money against a policy that knows no feature."""
-    if saving is None or not saving.value < 0:
-        return None
-    text = f"its decisions lose {format_measure(-saving.value)} against treating all rows alike"
-    return Finding("loss", None, f"{text}; move the cut-off, or check the costs")
 
 
 def input_findings(evidence: Evidence, has_lapsed: bool) -> Iterator[Finding]:

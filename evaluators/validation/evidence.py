@@ -17,6 +17,7 @@ from streamrules.jit.arrays import Floats, Ints
 from streamrules.logs.schedule import Batch
 from streamrules.logs.timing import Times
 from streamrules.measures import groups
+from streamrules.measures.choices import prices_of
 from streamrules.measures.outcomes import Window, time_in_words
 from streamrules.measures.scored import Estimate, Scored, stretches_of
 from streamrules.rules import RuleSet, Total, decisions
@@ -119,6 +120,11 @@ class Evidence:
             times.astype(float), scored.outcomes, scored.forecasts, self.numeric, positive
         )
 
+    @cached_property
+    def typical_cells(self) -> Columns:
+        """The features of the `typical` rows."""
+        return Columns(self.sample.block[self.typical].columns, len(self.typical), self.card)
+
     def since(self, start: int) -> str:
         """Word from when on something holds, given its first row in the `window`."""
         times = self.window.times
@@ -166,11 +172,7 @@ class Evidence:
 
     def prices(self) -> Floats:
         """Return the cost of each of `answers_of` the card in each row, as [row, answer]."""
-        costs = self.card.costs
-        assert costs is not None
-        places = [position_of(name, costs.decisions) for name in decisions.answers_of(self.card)]
-        by_class = [[0 if n is None else costs.line(y)[n] for n in places] for y in self.classes]
-        return np.array(by_class, float)[self._truths]
+        return prices_of(self.card, self.classes)[self._truths]
 
     def measures(self, answers: Floats, classes: tuple[Label, ...]) -> dict[str, Estimate]:
         """Measure any model's answers to these rows, under any costs of the card."""

@@ -41,7 +41,9 @@ def render(result: Validation, title: str | None) -> str:
     """Return the HTML of the report on a validation."""
     card = result.summary.card
     return page.template("evaluators.validation", "validation.html").render(
-        title=title or f"{page.title_of(card, 'The card')}: the evidence",
+        title=title
+        or page.title_of(card, "The card")
+        + (", with its evidence" if card.blueprint.outcome else ": the evidence"),
         result=result,
         grave=any(map(is_grave, result.findings)),
         n_first=_FINDINGS_FIRST,
@@ -85,6 +87,7 @@ def _hundredths(number: float) -> str:
 
 
 def _with_interval(table: pd.DataFrame, name: str, written: Callable[[float], str]) -> pd.Series:
+    table = table.reindex(columns=[name, f"{name}_low", f"{name}_high"])  # No group may have it.
     low, high = table[f"{name}_low"], table[f"{name}_high"]
     ends = low.map(written).str.removesuffix("%") + "\N{EN DASH}" + high.map(written)
     return table[name].map(written) + (" (" + ends + ")").where(low.notna(), "")
@@ -251,6 +254,7 @@ class _Exhibits:
             columns["Mean absolute error"] = _with_interval(table, "mae", format_measure)
         if self.ranks:
             columns["AUC"] = _with_interval(table, "auc", _hundredths)
+        if "flagged" in table:
             columns["Flagged"] = table.flagged.map(_percent)
         if "flagged_ratio" in table:
             columns["Ratio"] = table.flagged_ratio.map(_hundredths)
@@ -284,7 +288,8 @@ class _Exhibits:
 
     def _over_time(self, ax: Axes, measure: str, label: str) -> pd.Series:
         """Draw a measure of the periods with its interval, and return the periods' middles."""
-        periods = self._result.periods
+        names = ["start", "end", measure, f"{measure}_low", f"{measure}_high"]
+        periods = self._result.periods.reindex(columns=names)
         middles = periods.start + (periods.end - periods.start) / 2
         low, high = periods[f"{measure}_low"], periods[f"{measure}_high"]
         ax.plot(middles, periods[measure], "o-", color=COLOURS[0], markersize=4, label=label)

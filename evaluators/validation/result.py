@@ -16,7 +16,7 @@ from evaluators.validation.evidence import Evidence, Rival
 from evaluators.validation.tables import Flagging, effect_of
 from streamrules.data.values import FeatureName, format_measure
 from streamrules.files import write_text
-from streamrules.measures import meanings
+from streamrules.measures import choices, meanings
 from streamrules.measures.findings import (
     KINDS,
     Finding,
@@ -120,10 +120,13 @@ class Validation:
             *lapses,
             *weak_lines,
             *inequalities,
-            *concerns.input_findings(evidence, has_lapsed=lapses[0] is not None),
+            *concerns.input_findings(
+                evidence, has_lapsed=any(map(concerns.is_grave, filter(None, lapses)))
+            ),
             concerns.overlap(evidence, data),
             concerns.lack_of_skill(evidence, estimates),
-            concerns.loss_finding(saving),
+            choices.loss_finding(saving)
+            or choices.misdirected(evidence.card, evidence.window, evidence.typical_cells),
             concerns.rival_finding(other, self.comparison) if other else None,
         ]
         ordered = sorted(

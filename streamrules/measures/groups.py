@@ -16,6 +16,7 @@ from streamrules.data.values import FeatureName, format_measure
 from streamrules.jit.arrays import Flags, Floats
 from streamrules.measures.findings import ALERT, NOTE, Rates
 from streamrules.measures.outcomes import Window, onset
+from streamrules.measures.stability import WINDOW
 from streamrules.rules import RuleSet
 from streamrules.rules.card import phrases
 from streamrules.rules.rule import thresholds_in
@@ -27,7 +28,7 @@ _LEVELS = np.array([0.1, 0.25, 0.5, 0.75, 0.9])
 _TAILS = np.array([1, 0.85, 0.7, 0.55, 0.42, 0.3, 0.2, 0.13, 0.08, 0.04, 0.02, 0])
 """The shares of the rows that lie after each start."""
 _FALSE_ALARM, _DISTINCT_STARTS = 0.02, 4
-_LEAST_ROWS = 50
+_LEAST_ROWS, _LEAST_RECENT, _LEAST_SPAN, _ALARMING = 50, 5, 2 * 86_400, 1.5
 _PLAINER = 12.0
 """The evidence that a rule must add to that of one with a condition less."""
 _LEAST_GAP, _LEAST_GAP_IF_RARE, _LEAST_DEVIATIONS = 0.08, 0.03, 0.5
@@ -46,11 +47,7 @@ class Group(NamedTuple):
     words: str
     start: int
     size: float  # The gap, as a multiple of the least that is told.
-
-    @property
-    def level(self) -> str:
-        """Whether it is an alert or a note."""
-        return ALERT if self.size >= 1.5 else NOTE
+    level: str
 
 
 def worst_group(
@@ -126,14 +123,17 @@ def _group(tests: list[_Test], window: Window, errors: Floats) -> Group | None:
         seen = "it predicts {} and the truth is {}".format(*map(format_measure, rates))
     else:
         seen = "it expects {} and {} happen".format(*rates.written(0))
-    where = " and ".join(test.words for test in tests)
     features = tuple(dict.fromkeys(test.feature for test in tests))
-    return Group(
-        features,
-        f"where {where}, {seen} ({len(rows):,} rows); find out why",
-        int(rows[0]),
-        abs(gap) / least,
-    )
+    first, *others = (test.words for test in tests)
+    if others and len(features) == 1:
+        others = [others[0].removeprefix(first.rpartition(" is ")[0] + " is ")]
+    words = f"where {' and '.join([first, *others])}, {seen} ({len(rows):,} rows); find out why"
+    # A few rows, one bad day, or rows that no longer come are no cause for alarm.
+    is_brief = np.ptp(part.times) < min(_LEAST_SPAN, np.ptp(window.times) / 2)
+    has_ended = (rows >= len(errors) - WINDOW).sum() < _LEAST_RECENT
+    is_slight = abs(gap) < _ALARMING * least or len(rows) < 2 * _LEAST_ROWS
+    level = NOTE if is_brief or has_ended or is_slight else ALERT
+    return Group(features, words, int(rows[0]), abs(gap) / least, level)
 
 
 def _tests(card: RuleSet, columns: Mapping[FeatureName, Column]) -> list[_Test]:

@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from streamrules.data.block import Categorical, Column
 from streamrules.data.float32 import reach
 from streamrules.data.meaning import meaning
 from streamrules.data.values import FeatureName, format_measure
@@ -37,7 +36,6 @@ _NOTED, _LARGE = 0.15, math.log(2)
 _LARGE_INDEX = 0.75
 """Where the rules have no points, the stability index that counts as a large shift."""
 _ALL, _MOST, _STRAYS, _LEAST_STRAYS = 0.98, 0.8, 0.25, 5
-_LONGEST_RUN, _GROWS = 80, 0.6
 _CHECK = "check what sends it"
 
 
@@ -102,28 +100,6 @@ def _points_at(table: FeatureRanges, value: float) -> float:
     return 0.0
 
 
-def habits_of(card: RuleSet, columns: Mapping[FeatureName, Column]) -> dict[str, list[str]]:
-    """Name the features that stay in one line for many rows on end, and those that grow with time.
-
-    The rows are those of the fit, in their order. The weather is clumped, and so is the month.
-    """
-    habits: dict[str, list[str]] = {"clumped": [], "growing": []}
-    for name, reference in references_of(card).items():
-        bins = reference.bins_of(column := columns[name])
-        starts = np.flatnonzero(np.diff(bins, prepend=-1))
-        is_minor = np.bincount(bins)[bins[starts]] <= _MOST * len(bins)
-        if (np.diff(starts, append=len(bins))[is_minor] > _LONGEST_RUN).any():
-            habits["clumped"].append(str(name))
-        if not isinstance(column, Categorical):
-            tenths = [part[~np.isnan(part)] for part in np.array_split(column, 10)]
-            tops = [np.quantile(part, 0.9) for part in tenths if len(part)]
-            rises = np.sign(np.subtract.outer(tops, tops))[np.tril_indices(len(tops), -1)]
-            spread = np.nanquantile(column, 0.9) - np.nanquantile(column, 0.1) if tops else 0
-            if len(rises) and rises.mean() > _GROWS and tops[-1] - tops[0] > spread / 2:
-                habits["growing"].append(str(name))
-    return habits
-
-
 class Rows(NamedTuple):
     """Some rows, as each feature's counts, and the words for them."""
 
@@ -169,6 +145,7 @@ class InputJudge(NamedTuple):
                 change += f", against {figures.missing_before:.0%}"
             elif figures.unseen - figures.unseen_before > CHANGED_SHARE:
                 change = f"it has a new category in {figures.unseen:.0%} of the rows"
+                change += f", against {figures.unseen_before:.0%}"
             elif figures.psi > SHIFTED or abs(moved) > _NOTED * unit:
                 change = figures.change
             else:
@@ -223,7 +200,9 @@ def _fault(usual: Reference, now: FeatureCounts) -> tuple[str, str, str, float] 
         return "unseen", f"has a category that is new to the rules in {unseen:.0%}", "", unseen
     if now.outside >= max(_LEAST_STRAYS, _STRAYS * now.nonzero):
         low, high = map(format_measure, usual.span)
-        seen = f"is far outside its usual values in {now.outside / n_present:.0%}"
+        is_high = now.by_bin.cumsum().sum() / n_present < np.cumsum(usual.shares).sum()
+        side = "above" if is_high else "below"
+        seen = f"is far {side} its usual values in {now.outside / n_present:.0%}"
         return (
             "outside",
             seen,

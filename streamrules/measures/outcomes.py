@@ -21,6 +21,9 @@ LEAST_JUDGED = 250
 _DAY = 86_400
 _DEVIATIONS = 5.0
 _RATE_TOLERANCE = 0.35
+DOUBLED_ODDS = math.log(2) / _RATE_TOLERANCE
+_BIAS = 0.25
+"""How far a mean prediction may be off, in deviations of the truth."""
 _LEAST_AUC = 0.57
 _WORSE = 0.5
 """By what share the errors of a number must grow."""
@@ -95,18 +98,30 @@ class Lapse(NamedTuple):
 
 
 def miscalibration(window: Window, outcome: str, factor: float = 1.0) -> Lapse | None:
-    """Say how the chances of an `outcome` are off, if they clearly are. `factor` scales limits."""
+    """Say how the forecasts of an `outcome` are off, if they clearly are. `factor` is on limits."""
+    rates = Rates(float(window.forecasts.mean()), float(window.outcomes.mean()))
+    if window.numeric:
+        gap = window.scored().mean(window.forecasts - window.outcomes)
+        least = _BIAS * float(window.outcomes.std())
+        if not abs(gap.value) > factor * max(gap.margin(0.99), least) > 0:
+            return None
+        words = "it predicts {} on average, and the truth is {}".format(*map(format_measure, rates))
+        return Lapse(words, abs(gap.value) / (least or abs(gap.value)))
     if window.positive is None:
         return None
-    rates = Rates(float(window.forecasts.mean()), float(window.outcomes.mean()))
     if_independent = _DEVIATIONS * math.sqrt(max(*rates, 0.005) / len(window.times))
     by_stretch = window.scored().mean(window.forecasts - window.outcomes).margin(0.99)
     margin = max(if_independent, by_stretch)
     if not rates.are_apart(factor * margin, factor * _RATE_TOLERANCE):
         return None
     predicted, true = rates.written()
-    size = abs(np.diff(special.logit(np.clip(rates, 1e-4, 1 - 1e-4)))[0]) / _RATE_TOLERANCE
-    return Lapse(f"it gives {outcome} a mean chance of {predicted}, and {true} come true", size)
+    words = f"it gives {outcome} a mean chance of {predicted}, and {true} come true"
+    return Lapse(words, size_of(rates))
+
+
+def size_of(rates: Rates) -> float:
+    """Return the gap between two rates in log odds, as a multiple of the least that is told."""
+    return float(abs(np.diff(special.logit(np.clip(rates, 1e-4, 1 - 1e-4)))[0]) / _RATE_TOLERANCE)
 
 
 def staleness(window: Window, usual: Mapping[str, float], ease: float = 1.0) -> Lapse | None:

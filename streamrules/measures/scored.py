@@ -186,7 +186,8 @@ class Scored:
             return estimate.share_interval(self.outcomes.sum())
         if measure in _SHARES_OF_ROWS:
             return estimate.share_interval(len(self))
-        return estimate.interval()
+        low, high = estimate.interval()
+        return max(low, 0.0) if measure in ("log_loss", "brier", "rmse", "mae") else low, high
 
 
 def _ranking_estimates(scored: Scored, ranks: Ints) -> dict[str, Estimate]:

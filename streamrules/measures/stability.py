@@ -21,7 +21,7 @@ from streamrules.data.schema import Schema
 from streamrules.data.values import FeatureName, format_measure
 from streamrules.data.vocabulary import Meanings
 from streamrules.errors import InputError
-from streamrules.jit.arrays import Floats, Ints
+from streamrules.jit.arrays import Floats
 from streamrules.rules import Spread
 
 WINDOW = 1000
@@ -147,16 +147,6 @@ class Reference:
         tiny = sizes[reached.searchsorted(0.02 * reached[-1])] / _FAR
         room = (_FAR - 1) * max(high - low, 0.0 if high > low else abs(high))
         return replace(self, span=[low, high], limits=[low - room / 3, high + room, float(tiny)])
-
-    def bins_of(self, column: Column) -> Ints:
-        """Return each row's bin. That of missing values comes after the others."""
-        if self.edges is not None:
-            numbers = _numbers(column)
-            bins = np.searchsorted(self.edges, numbers)
-            return np.where(not_missing(numbers), bins, len(self.shares))
-        coded, n_bins = as_categorical(column), len(self.shares)
-        bins_of = [n_bins if is_blank(cell) else self._bin_of(cell) for cell in coded.values]
-        return coded.mapped(bins_of, n_bins, np.int64)
 
     def count(self, column: Column, known: Container[Hashable] | None = None) -> Floats:
         """Return the `FeatureCounts` of a column, laid end to end so that they can be added up."""

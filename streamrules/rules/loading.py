@@ -88,7 +88,7 @@ def _document(content: bytes) -> dict[str, Any]:
     try:
         document = json.loads(content, object_pairs_hook=_without_repeats)
     except (ValueError, RecursionError) as error:
-        raise InputError(f"this is not valid JSON: {error}") from None
+        raise InputError(f"this is not valid JSON, as a card from `fit` is: {error}") from None
     if not isinstance(document, dict) or document.pop("format", None) != FORMAT:
         raise InputError(f'this is not a file of rules, which has "format": "{FORMAT}"')
     if (version := document.pop("version", None)) not in range(1, VERSION + 1):

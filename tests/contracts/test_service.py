@@ -118,7 +118,7 @@ def failing(monkeypatch):
 
 def seen_from_outside(client):
     status = client.get("/status").json()
-    del status["state"], status["alerts"]
+    del status["state"], status["alerts"], status["findings"]
     return status, client.get("/rules").text, client.get("/audit").text
 
 

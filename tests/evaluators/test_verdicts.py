@@ -63,7 +63,7 @@ def test_a_shift_among_many_categories_is_stated_in_points():
 
 def test_a_wrong_unit_speaks_against_signing(card):
     result = validate(card, later().assign(age=lambda log: log.age / 100))
-    assert "'age' is far outside" in text_of(result, "shift") and "Do not sign" in str(result)
+    assert "'age' is far below" in text_of(result, "shift") and "Do not sign" in str(result)
 
 
 def test_a_group_is_named_if_it_has_moved_and_not_by_luck(card):
@@ -88,3 +88,36 @@ def test_a_column_that_no_positive_row_has_is_a_leak(card):
     log = later()
     refunds = np.where((log.y == 0) & (log.index % 3 == 0), log.index % 97 + 1.5, 0)
     assert ("leak", "refunds") in kinds(validate(card, log.assign(refunds=refunds)))
+
+
+def test_a_lapse_that_has_ended_is_told(card):
+    log = later()
+    log.loc[3000:4999, "y"] = np.random.default_rng(0).permutation(log.y[3000:5000])
+    assert re.match(r"from 2025-06-\d\d to 2025-07-0", text_of(validate(card, log), "stale"))
+
+
+def test_odds_that_are_far_off_speak_against_signing(card):
+    assert "Do not sign" in str(validate(card, later(base=-0.5)))
+
+
+def test_a_rule_that_flags_the_safest_rows_is_named():
+    rules = [{"when": [["debt", "<=", -0.3]], "decision": "call"}]
+    bands = [{"name": "call", "up_to": 480}, {"name": "leave"}]
+    card = fit_card(read(loans(), **LOG), design={"rules": rules, "decisions": bands})
+    assert re.search("random rows would do better.*debt", text_of(validate(card, later()), "loss"))
+
+
+def test_a_regressor_s_late_bias_is_dated():
+    def spending(log):
+        return log.assign(y=10 * log.debt + np.random.default_rng(5).normal(40, 5, len(log)))
+
+    log = spending(later())
+    log.loc[7000:, "y"] += 6
+    text = text_of(validate(fit_card(read(spending(loans()), **LOG)), log), "calibration")
+    assert text.startswith("since 2025-07-19")
+
+
+@pytest.mark.parametrize("n_rows", [5, 2000])
+def test_a_report_is_written_when_no_period_has_an_auc(n_rows):
+    flat = fit_card(read(loans(debt=0).drop(columns=["age", "shop"]), **LOG))
+    assert "Do not sign" in validate(flat, later()[:n_rows]).to_html()

@@ -187,3 +187,19 @@ def test_a_card_that_never_had_any_skill_is_not_healthy(start):
     useless = card(**PLAIN).with_record(validation={"auc": 0.51})
     replay(client := start(useless, store={}), shuffled(LATER[:3000]))
     assert "hardly better than chance" in findings(client)["stale", None]["text"]
+
+
+def test_an_acknowledged_break_does_not_hide_another(start):
+    client = start(card(**PLAIN), store={})
+    replay(client, LATER[:300].assign(amount=LATER.amount / 100), labelled=False)
+    client.post("/alerts/acknowledge", json={"kind": "outside", "feature": "amount", "note": "ok"})
+    assert client.get("/status").json()["state"] == "known problems"
+    replay(client, LATER[300:600].assign(amount=LATER.amount * 100), labelled=False)
+    assert kinds(client) == {"outside"}
+
+
+def test_a_group_is_found_by_a_cell_that_the_card_does_not_use(start):
+    log = LATER[:4000].assign(region=np.resize(["north", "south", "west"], 4000))
+    log = log.assign(back=log.back.mask(log.region == "south", "no"))
+    replay(client := start(card(**PLAIN), store={}), log)
+    assert "where region is south" in findings(client)["group", "region"]["text"]

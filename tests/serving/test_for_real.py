@@ -36,7 +36,8 @@ def test_the_page_and_any_request_at_all(shop, page, tmp_path):
     assert client.get("/status", headers={"host": "shop.example:8443"}).status_code == 200
     page.set_viewport_size({"width": 360, "height": 800})
     page.goto(str(client.base_url).replace("//", "//owner:s3cret@"))
-    assert page.inner_text("#state") == "Healthy"
+    assert page.inner_text("#state") == "Needs attention"
+    assert "where amount is up to" in page.inner_text(".warning")  # Two lines are too few.
     assert "the chance of back = yes" in page.inner_text(".facts")
     card().save(tmp_path / "new.json")
     page.get_by_label("The card's file").set_input_files(tmp_path / "new.json")

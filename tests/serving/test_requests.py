@@ -107,7 +107,7 @@ GOOD = {"id": "new", "x": {"age": 30, "fresh": 1}}
             "x",
             "feature 'fresh' must be a number",
         ),
-        ("/learn", {"x": {}, "y": ""}, 422, "y", "without a label"),
+        ("/learn", {"x": {}, "y": ""}, 422, "y", "a label is needed"),
         ("/learn", {"x": {}, "y": "worse"}, 422, "y", "no line for the class 'worse'"),
         ("/learn", {"x": {}, "y": "bad", "w": -1}, 422, "w", "at least 0"),
     ],

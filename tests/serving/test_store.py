@@ -99,7 +99,7 @@ def test_a_correction_mends_the_measures_and_the_later_history(start, cli):
         roc_auc_score(LOG.back[:900][settled] == "yes", chances[settled])
     )
     assert (status["held"], status["received"]) == ((~settled).sum(), 900)
-    assert f"holds {status['held']} outcomes until" in client.get("/").text
+    assert f"holds {status['held']} of them until" in client.get("/").text
     replay(client, LOG[900:1000], size=100)
     assert_history(cli, LOG[:1000], 900, delay="1d")
     assert len(client.get("/audit").json()) == 1 + (LOG.back[:900] == "yes").sum()

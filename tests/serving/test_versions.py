@@ -23,6 +23,7 @@ from tests.serving.shop import (
     approve,
     asks,
     card,
+    kinds,
     outcomes,
     replay,
     upload,
@@ -198,10 +199,10 @@ def test_a_challenger_with_a_wrong_base_is_worse_and_says_whom_it_would_flag(sta
     client.post("/versions?name=Spring&note=a+trial", content=lower.to_json(), headers=JSON)
     path = f"/versions/{lower.fingerprint}"
     assert "The base has moved by -100" in client.get(f"{path}/report").text
-    answers = [reply["prediction"] for reply in replay(client, rows)]
+    scores = [reply["score"] for reply in replay(client, rows)]
     listed = client.get("/versions").json()[1]
     assert (listed["name"], listed["comparison"]["verdict"]) == ("Spring", "worse")
-    n_changed = (lower.predict_many(rows, short_history=True) != answers).sum()
+    n_changed = sum(487.1 < score < 587.1 for score in scores)
     assert client.get(f"{path}/diff").json()["changed"] == n_changed > 1000
     assert re.search(
         f"chances average.*{n_changed:,} would get.*Approve", client.get("/").text, re.S
@@ -215,8 +216,10 @@ def test_a_challenger_with_a_wrong_base_is_worse_and_says_whom_it_would_flag(sta
 
 def test_costs_carry_over_to_a_card_that_has_none(start):
     costs = {"no": {"call": 12, "ignore": 0}, "yes": {"call": 12, "ignore": 40}}
-    upload(client := start(card().with_costs(costs), store={}), card(2))
-    approve(client, card(2))
+    client = start(card().with_costs(costs), store={})
+    assert upload(client, card()).json()["state"] == "serving"
+    upload(client, card(2))
+    approve(client, card(2).with_costs(costs)).raise_for_status()
     assert {reply["prediction"] for reply in replay(client, LATER[:300])} == {"call", "ignore"}
 
 
@@ -238,7 +241,7 @@ def test_the_second_of_two_approvers_is_told(start):
     client = start(card(), store={})
     for challenger in (card(2), card(3)):
         upload(client, challenger)
-    form = dict(re.findall(r'name="(key|seen)" value="(\w+)"', client.get("/").text))
+    form = dict(re.findall(r'name="(key|seen)" value="([\w ]+)"', client.get("/").text))
     texts = [
         client.post(
             f"/versions/{card(n).fingerprint}/approve", data=form | {"note": note}, headers=BROWSER
@@ -266,3 +269,29 @@ def test_no_refusal_gives_json_to_a_browser(start):
     for reply in replies:
         way_back = re.search(r'<a href="([^"]*)">Back', reply.text)[1]
         assert reply.url.join(way_back).path == "/"
+
+
+def test_a_rejected_card_is_not_approved_from_an_older_page(start):
+    upload(client := start(card(), store={}), card(2))
+    form = dict(re.findall(r'name="(key|seen)" value="([\w ]+)"', client.get("/").text))
+    path, form = f"/versions/{card(2).fingerprint}", form | {"note": "mine"}
+    client.post(f"{path}/reject", data=form)
+    assert "has rejected" in client.post(f"{path}/approve", data=form, headers=BROWSER).text
+    assert states(client) == ["serving", "rejected"]
+
+
+def test_decisions_that_lose_money_are_worse_and_an_alert(start):
+    costs = {"no": {"call": 20, "ignore": 0}, "yes": {"call": 20, "ignore": 40}}
+    design = {
+        "rules": [{"when": [["amount", "<=", 60]], "decision": "call"}],
+        "decisions": [{"name": "call", "up_to": 480}, {"name": "ignore"}],
+    }
+    client = start(card().with_costs(costs), store={})
+    version = upload(client, fit_card(read(PAST, **OPTIONS), design=design)).json()["version"]
+    replay(client, LATER[:1800])
+    comparison = client.get("/versions").json()[1]["comparison"]
+    assert (comparison["measure"], comparison["verdict"]) == ("saving", "worse")
+    assert "loss" not in kinds(client)
+    client.post(f"/versions/{version}/approve", json={"note": "why"})
+    replay(client, LATER[1800:3900])
+    assert "loss" in kinds(client)

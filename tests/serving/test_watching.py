@@ -71,7 +71,7 @@ def test_a_shift_is_told_by_its_largest_change(words):
 
 CHANGES = {
     "'debt' is missing in 100% of the last 200 rows, against 5%": lambda X: X.assign(debt=None),
-    "'debt' has shifted": lambda X: X.assign(debt=X.debt + 1.5 * X.debt.std()),
+    "'debt' has shifted": lambda X: X.assign(debt=X.debt * 4),
     "'job' has a category that is new to the rules in 100%": lambda X: X.assign(job="monk"),
 }
 
@@ -186,7 +186,7 @@ def test_the_page_in_a_browser_and_any_request_at_all(server, page, tmp_path):
     assert done.returncode == 0, done.stdout[-4000:]
     process.terminate()
     log = process.stderr.read()
-    assert "alert: `debt`" in log
+    assert "alert: 'debt'" in log
     assert "s3cret" not in log
     assert "Traceback" not in log
 

@@ -16,6 +16,7 @@ from streamrules.learners.page import constants as c
 from streamrules.learners.page import search, shaping, writing
 from streamrules.learners.page.bins import BinnedFeature, bins_of
 from streamrules.learners.page.candidates import candidates
+from streamrules.learners.page.habits import habits_of
 from streamrules.learners.page.review import refitted_rules, warn_if_reversed, with_missing_in_place
 from streamrules.learners.page.rows import TrainingRows, check_two_classes, training_rows
 from streamrules.learners.page.search import PooledRows, Units
@@ -122,7 +123,10 @@ def fit_page(
     else:
         _warn_if_short(card, rows)
     has_room = not brief.keeps_lines and card.n_lines + 2 <= lines
-    return card.with_record(candidates=candidates(card, rows, recipe, brief, has_room))
+    habits = habits_of(card, sample.block.columns, len(sample.block))
+    return card.with_record(
+        candidates=candidates(card, rows, recipe, brief, has_room), habits=habits
+    )
 
 
 def _directions(

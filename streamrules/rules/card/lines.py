@@ -221,6 +221,10 @@ class CardScorer:
         self._whole_template = points_template(self._names, decimals=0)
         self._in_words = functools.lru_cache(maxsize=4096)(self._points_in_words)
 
+    def words_of(self, rule: Rule) -> str:
+        """Return the words of the line that prints a rule."""
+        return next(line.words for line in self.lines if rule in line.rules)
+
     def score_row(self, x: Row) -> ScoredRow:
         """Return a row's totals, with the base and the lines that apply."""
         card = self._card

@@ -91,6 +91,11 @@ def parsed_json(content: bytes) -> object:
         raise FieldError("", cause, 400) from None
 
 
+def is_browser(request: Request) -> bool:
+    """Tell whether the caller asks for a page."""
+    return "text/html" in request.headers.get("accept", "")
+
+
 def is_form(request: Request) -> bool:
     """Tell whether a request was sent from a page."""
     return request.scope["media_type"] in (FORM, FORM_WITH_FILE)
@@ -152,7 +157,7 @@ async def refuse(request: Request, error: Exception) -> Response:
     if not isinstance(error, FieldError):
         error = FieldError("", error, 503 if isinstance(error, OSError) else 422)
     cause = str(error).encode(errors="backslashreplace").decode()
-    if "text/html" in request.headers.get("accept", ""):
+    if is_browser(request):
         title = "Nothing was changed" if request.method == "POST" else "This cannot be shown"
         reply = told(request, title, cause, error.status)
     else:

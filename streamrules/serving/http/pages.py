@@ -27,6 +27,7 @@ from streamrules.serving.store.versions import Version
 from streamrules.serving.tokens import Caller
 
 _RULES_SHOWN, _CHALLENGERS_WEIGHED, _ROUTINE_SHOWN = 50, 3, 20
+_MEASURES = {"log_loss": "log loss", "saving": "saving over treating all rows alike"}
 _SHARES = {"missing": "Missing", "missing_before": "Missing before", "unseen": "New categories"}
 
 
@@ -203,7 +204,7 @@ def _in_words(comparison: dict[str, Any]) -> Iterator[str]:
     if not all(map(math.isfinite, comparison["interval"])):
         yield "It cannot be compared yet: too few decisions since it was fitted have their outcomes"
         return
-    measure = title(comparison["measure"]).replace("Log", "log")
+    measure = _MEASURES.get(comparison["measure"]) or title(comparison["measure"])
     challenger, serving = (format_measure(comparison[side]) for side in ("own", "serving"))
     gap, low, high = (
         "+" * (number > 0) + format_measure(number)

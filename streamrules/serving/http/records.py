@@ -1,7 +1,7 @@
 """The routes of a store: its decisions, its audit trail and its versions."""
 
 from fastapi import APIRouter, Depends, Request, Response
-from fastapi.responses import HTMLResponse
+from fastapi.responses import HTMLResponse, RedirectResponse
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from streamrules.errors import InputError
@@ -14,6 +14,7 @@ from streamrules.serving.http.bodies import (
     as_page,
     content_of,
     fields_of,
+    is_browser,
     is_form,
     led_to,
     taking,
@@ -39,8 +40,8 @@ def add_routes(router: APIRouter, service: Service) -> None:
 
     register_url_convertor("text", _AnyText())
     routes = APIRouter(responses=REFUSALS, dependencies=[Depends(check_store)])
-    _add_reading(routes, service)
-    _add_choosing(routes, service)
+    for add in (_add_reading, _add_weighing, _add_choosing):
+        add(routes, service)
     router.include_router(routes)
 
 
@@ -59,11 +60,15 @@ def _add_reading(router: APIRouter, service: Service) -> None:
         """Give each upload, approval, rejection, acknowledgement and correction, oldest first."""
         return as_json(schema.audit_trail(store.database))
 
+
+def _add_weighing(router: APIRouter, service: Service) -> None:
     @router.get("/versions")
-    async def every_version() -> Response:
+    async def every_version(request: Request) -> Response:
         """List the versions. A challenger has its `comparison` with the one that serves."""
+        if is_browser(request):
+            return RedirectResponse("./#versions", 303)
         listed = []
-        for version in versions.every(store.database):
+        for version in versions.every(service.store.database):
             listed.append(version.to_dict())
             if version.state == versions.CHALLENGER:
                 listed[-1]["comparison"] = await service.comparison(version)
@@ -85,7 +90,8 @@ def _add_reading(router: APIRouter, service: Service) -> None:
         """Validate a version on the stored decisions. Until that can be done, show its card."""
         shown = service.version(version)
         try:
-            return as_page(await service.job("report", version))
+            way_back = b"""<p><a href="../../">Back to the service's page</a></p><h1>"""
+            return as_page((await service.job("report", version)).replace(b"<h1>", way_back, 1))
         except InputError as error:
             if shown.learns:
                 raise

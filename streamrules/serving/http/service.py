@@ -47,7 +47,7 @@ class Service:
         self._position_at_rules, self._saved = -1, self._progress()
         self._watched = self._watch_mark()
         self._cache: dict[object, tuple[object, Any]] = {}
-        self._group: tuple[int, int, Finding | None] = 0, 0, None  # With its version and rows.
+        self._scrutinised: tuple[int, int, list[Finding]] = 0, 0, []  # A version, and its rows.
         self._tasks: dict[str, asyncio.Task[object]] = {}
         self._one_job, self._one_reader = asyncio.Lock(), asyncio.Lock()
 
@@ -137,7 +137,7 @@ class Service:
         engine, state = self.engine, self.store.state
         while self.store.on_record and not (version := engine.served.version).learns:
             assessment = await self.measured(assessing.assess, version)
-            assessment = assessment._replace(group=await self._worst_group(version, assessment))
+            assessment = assessment._replace(findings=await self._scrutiny(version, assessment))
             if version == engine.served.version:  # Or another was approved meanwhile.
                 break
         else:
@@ -152,19 +152,15 @@ class Service:
                 self._save_watch()
         return assessment
 
-    async def _worst_group(self, version: Version, assessment: Assessment) -> Finding | None:
-        """Search for a mispredicted group again, once enough more outcomes are settled."""
+    async def _scrutiny(self, version: Version, assessment: Assessment) -> list[Finding]:
+        """Go through the decisions again, once enough more of their outcomes are settled."""
         n_settled = self.store.feed.rows - assessment.counts["waiting"]
-        number, n_before, _ = self._group
-        if number != version.number or abs(n_settled - n_before) >= min(
-            max(n_settled / 50, 20), 200
-        ):
-            self._group = (
-                version.number,
-                n_settled,
-                await self.measured(assessing.worst_group, version),
-            )
-        return self._group[2]
+        number, n_before, findings = self._scrutinised
+        enough = min(max(n_settled / 50, 20), 200)
+        if number != version.number or abs(n_settled - n_before) >= enough:
+            findings = await self.measured(assessing.scrutinise, version)
+            self._scrutinised = version.number, n_settled, findings
+        return findings
 
     async def measured(self, measure: Callable[..., _Figures], version: Version) -> _Figures:
         """Measure a version on a snapshot, unless nothing has changed since the last time."""
@@ -205,41 +201,45 @@ class Service:
                 store.follow(engine.learning.answers)
             costs = engine.served.answerer.rules().costs
             added = versions.add_card(store, card, who, engine.clock(), note, costs)
-            if name:
+            if name and not added.name and added.state == versions.CHALLENGER:
                 versions.set_name(store.database, added.version, name)
         return self.version(added.version)
 
     async def approve(self, name: str, who: str, note: str, seen: object = None) -> str | None:
         """Let a version serve. If it does already, keep the note and return who approved it.
 
-        `seen` is the version that served when the approver looked. A card without a validation is
-        held to its stored decisions.
+        `seen` is the version that served when the approver looked, and this one's state then. A
+        card without a validation is held to its stored decisions.
         """
         engine, version, measures = self.engine, self.version(name), None
         if version.learns and not engine.learning:
             raise InputError("this version is a model that learns; start the service with its file")
         if version.state == versions.CHALLENGER and not (version.learns or version.validation):
             measures = (await self.measured(assessing.compare, version)).validation
-        serving = engine.served.version.version
-        condition = "version = ? AND action IN ('approval', 'start') ORDER BY number DESC LIMIT 1"
-        (latest,) = schema.audit_trail(self.store.database, condition, serving) or [
-            {"who": "", "time": ""}
-        ]
-        news = f"{latest['who']} had approved version {serving} on {latest['time'][:16]} UTC"
+        serving, version = engine.served.version.version, self.version(name)
         if serving == name:
+            news = self._latest_choice()
             with engine.transaction() as store:
                 schema.add_to_audit(
                     store.database, engine.clock(), who, "endorsement", note, version=name
                 )
             return f"{news}; your note is in the audit trail too"
-        if seen not in (None, serving):
-            raise FieldError("version", f"{news}, so nothing was changed; compare them again", 409)
+        if seen not in (None, f"{serving} {version.state}"):
+            news = f"meanwhile {self._latest_choice()}; compare them again. Your note was: {note}"
+            raise FieldError("version", news, 409)
         with engine.transaction() as store:
             versions.approve(store.database, name, who, engine.clock(), note)
             versions.set_validation(store.database, name, measures or {})
         engine.serve_approved(engine.served.monitor.handed_over())
         log.info("version %s serves, approved by %r", name, who)
         return None
+
+    def _latest_choice(self) -> str:
+        verbs = {"start": "started", "approval": "approved", "rejection": "rejected"}
+        condition = "action IN (?, ?, ?) ORDER BY number DESC LIMIT 1"
+        (entry,) = schema.audit_trail(self.store.database, condition, *verbs)
+        what = f"{verbs[entry['action']]} version {entry['version']}"
+        return f"{entry['who']} has {what}, on {entry['time'][:16]} UTC"
 
     def reject(self, name: str, who: str, note: str) -> None:
         """Turn down a version that does not serve."""

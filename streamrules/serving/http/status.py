@@ -41,8 +41,11 @@ def status_of(engine: Engine, assessment: Assessment) -> dict[str, Any]:
     findings += [Finding("disk", "", engine.disk_fault)] if engine.disk_fault else []
     alerts = [finding.text for finding in findings if finding.level == ALERT]
     unchecked = list(_unchecked(engine, n_settled=len(window.times) if window else 0))
+    state = "not checked yet" if unchecked else "healthy"
+    state = "known problems" if any(map(monitor.acknowledgement, findings)) else state
+    state = "needs attention" if alerts else state
     return {
-        "state": "needs attention" if alerts else "not checked yet" if unchecked else "healthy",
+        "state": state,
         "version": engine.version_name,
         "target": engine.recipe.target,
         "last_row": real_time(engine.store.feed.row_came),

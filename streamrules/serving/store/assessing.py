@@ -3,7 +3,7 @@
 import itertools
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -15,11 +15,12 @@ from streamrules.data.meaning import MissingCodes, as_label, position_of, same_v
 from streamrules.data.values import Row
 from streamrules.errors import InputError
 from streamrules.logs.times import TimeReader
-from streamrules.measures import groups, meanings
-from streamrules.measures.findings import Finding
-from streamrules.measures.outcomes import Window, time_in_words
+from streamrules.measures import choices, groups, meanings
+from streamrules.measures.findings import NOTE, Finding
+from streamrules.measures.outcomes import LEAST_JUDGED, Window, time_in_words
 from streamrules.measures.stability import WINDOW
 from streamrules.rules import RuleSet, Total
+from streamrules.rules.scoring import Columns
 from streamrules.serving.answering import CardAnswers, block_of
 from streamrules.serving.clock import WEEK
 from streamrules.serving.database import Database
@@ -98,32 +99,40 @@ def assess(database: Database, terms: StoreTerms, version: Version, now: float) 
     return Assessment(window, measures, usual, source, [], counts, longer)
 
 
-def worst_group(
+def scrutinise(
     database: Database, terms: StoreTerms, version: Version, now: float
-) -> Finding | None:
-    """Name the rows that hold most of a version's excess error in its latest decisions, if any."""
-    rows, features = _with_features(
-        database, terms, "version = ? AND due <= ?", version.number, now
-    )
-    if not rows:
-        return None
+) -> list[Finding]:
+    """Go through a version's latest decisions for a mispredicted group, and for a loss."""
+    condition = "version = ? AND due <= ?"
+    rows, features = _with_features(database, terms, condition, version.number, now)
+    if len(rows) < LEAST_JUDGED:
+        return []
     card, window, scale = (
         versions.card_of(database, version),
         _window(rows, terms),
         terms.recipe.scale,
     )
-    if (group := groups.worst_group(card, window, _block_for(card, features).columns)) is None:
-        return None
-    start = window.times[group.start]
-    text = f"since {time_in_words(start, window.times[-1], scale)}, {group.words}"
-    return Finding(
-        "group",
-        str(group.features[0]),
-        text,
-        group.level,
-        scale.written(scale.at(start)),
-        group.size,
-    )
+    unused = {name for x in features[-100:] for name in x} - card.recipe.derived.keys()
+    columns = _block_for(card, features, unused).columns
+    cells, findings = Columns(columns, len(rows), card), []
+    loss = choices.misdirected(card, window, cells)
+    if (savings := choices.savings(card, window, cells)) is not None:
+        saving = window.scored().mean(savings * len(rows))
+        loss = choices.loss_finding(saving)
+        if loss and not saving.value < -saving.margin(0.8):  # It may be luck.
+            loss = loss._replace(level=NOTE)
+    if loss:
+        findings.append(
+            loss._replace(feature="", text=f"in the last {len(rows):,} settled rows, {loss.text}")
+        )
+    if group := groups.worst_group(card, window, columns):
+        start = window.times[group.start]
+        text = f"since {time_in_words(start, window.times[-1], scale)}, {group.words}"
+        since = scale.written(scale.at(start))
+        findings.append(
+            Finding("group", str(group.features[0]), text, group.level, since, group.size)
+        )
+    return findings
 
 
 def _with_features(
@@ -156,13 +165,13 @@ def diff(database: Database, terms: StoreTerms, version: Version, now: float) ->
         if places := [n for n, row in enumerate(rows) if row.due is not None and row.due <= now]:
             truths = _window([rows[n] for n in places], terms).outcomes
             settled = asked[0].iloc[places].assign(truth=truths, weight=1.0, rows=1.0)
-    return Diff(old, new, Treatment(asked, settled))
+    return Diff(old, new, Treatment(asked, settled) if rows else None)
 
 
-def _block_for(card: RuleSet, features: Sequence[Row]) -> Block:
-    """Return stored cells as a card's features. One that no row has had is missing."""
-    needed = set(card.features())
-    block = block_of([card.recipe.apply(x, needed) for x in features])
+def _block_for(card: RuleSet, features: Sequence[Row], more: Iterable[Any] = ()) -> Block:
+    """Return stored cells as a card's features, and any `more`. One that no row has is missing."""
+    kept = (needed := set(card.features())) | {*more}
+    block = block_of([card.recipe.apply(x, kept) for x in features])
     return replace(
         block, columns=dict.fromkeys(needed, np.full(len(block), np.nan)) | block.columns
     )
@@ -200,6 +209,16 @@ def compare(database: Database, terms: StoreTerms, version: Version, now: float)
     if "log_loss" in ours:  # The ranking alone cannot see a wrong base.
         least, _ = (ours["log_loss"] - theirs["log_loss"]).interval()
         measure = "log_loss" if least > _WORSE_LOSS * theirs["log_loss"].value else measure
+    if len(cards) == 2 and cards[0].costs == cards[1].costs is not None:  # Then money decides.
+        cells = [Columns(_block_for(card, features).columns, len(rows), card) for card in cards]
+        savings = [
+            choices.savings(card, challenger, each) for card, each in zip(cards, cells, strict=True)
+        ]
+        if savings[0] is not None and savings[1] is not None:
+            measure = "saving"
+            ours[measure], theirs[measure] = (
+                challenger.scored().mean(s * len(rows)) for s in savings if s is not None
+            )
     figures = (
         ours[measure].value,
         theirs[measure].value,

@@ -1,5 +1,6 @@
 """A store's versions: the one that serves, its challengers, and those that are retired."""
 
+import contextlib
 import json
 from collections.abc import Collection
 from typing import Any, NamedTuple
@@ -86,15 +87,18 @@ def add_card(
 ) -> Version:
     """Return a card's version, which is added if it is new and can score the stored rows.
 
-    Unless it has costs or decisions of its own, it decides by the serving version's `costs`.
+    A card without costs takes over the serving version's, if they price all its decisions.
     """
-    if known := named(store.database, name := card.fingerprint):
+    if known := named(store.database, card.fingerprint):
         return known
     if every(store.database):
         check(card, store.terms, store.state.cells)
-    if costs and not (card.costs or card.blueprint.decision_names):
-        card, note = card.with_costs(costs), f"{note} (it takes over the costs)".lstrip()
-    return add(store.database, name, card, who, wall_time, note)
+    if costs and not card.costs:
+        with contextlib.suppress(InputError):
+            origin, card = card.fingerprint, card.with_costs(costs)
+            note = f"{note} (card {origin}, with the costs that were in force)".lstrip()
+    known = named(store.database, card.fingerprint)
+    return known or add(store.database, card.fingerprint, card, who, wall_time, note)
 
 
 def set_name(database: Database, version: str, name: str) -> None:

@@ -21,7 +21,7 @@ from streamrules.serving.watching.inputs import InputWatch
 from streamrules.serving.watching.performance import Assessment
 
 ABOUT_INPUTS = (*BROKEN, "shifted", "score")
-ABOUT_OUTCOMES = ("calibration", "stale", "group")
+ABOUT_OUTCOMES = ("calibration", "stale", "group", "loss")
 _EASIER, _HUGE = 0.7, 3.0
 Standing = Collection[tuple[str, FeatureName]]
 """The kind and the feature of each alert that stands. An alert about no feature has ""."""
@@ -54,7 +54,7 @@ def input_findings(
         eases |= {
             name: _EASIER for name in eases if {("shifted", name), ("score", name)} & {*standing}
         }
-        eases = dict.fromkeys(references, _EASIER / 2) | {"": eases[""]} if has_lapsed else eases
+        eases |= dict.fromkeys(references, _EASIER / 2) if has_lapsed and is_whole else {}
         latest = Rows(BinCounts.total(watched.parts).by_feature, f"the last {watched.rows:,} rows")
         shifts = list(judge.shifted(latest, eases)) if watched.rows >= WINDOW else []
         if week:  # A shift must also show in the latest rows, or it has ended.
@@ -89,7 +89,7 @@ def outcome_alerts(
     eases = {kind: _EASIER if (kind, "") in standing else 1.0 for kind in ABOUT_OUTCOMES}
     calibration = functools.partial(
         outcomes.miscalibration,
-        outcome=phrases.outcome(rules, window.positive),
+        outcome="" if window.positive is None else phrases.outcome(rules, window.positive),
         factor=(1 + is_part) * eases["calibration"],
     )
     ranking = functools.partial(outcomes.staleness, usual=usual, ease=eases["stale"])
@@ -105,7 +105,7 @@ def outcome_alerts(
             since = outcomes.time_in_words(start, window.times[-1], scale)
             text = f"since {since}, {(lasting.lapse if lasting else lapse).words}; {advice}"
             yield Finding(kind, "", text, ALERT, scale.written(scale.at(start)), lapse.size)
-    yield from filter(None, [assessment.group])
+    yield from assessment.findings
 
 
 def class_alerts(came_at: Mapping[Label, int], n_labels: int) -> Iterator[Finding]:

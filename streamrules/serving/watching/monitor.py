@@ -1,6 +1,7 @@
 """Watching what is served: its rows, its answers, its outcomes and its rules."""
 
 import logging
+import re
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from typing import Any
 from streamrules.data.block import Block
 from streamrules.data.values import Label
 from streamrules.measures.findings import ALERT, NOTE, Finding
+from streamrules.measures.inputs import BROKEN
 from streamrules.measures.meanings import without_nan
 from streamrules.measures.stability import WINDOW
 from streamrules.rules import RuleSet
@@ -120,12 +122,12 @@ class Monitor:
 
     def acknowledge(self, alert: Finding, who: str, note: str) -> None:
         """Make an alert a note, until it gets worse or ends."""
-        self._acknowledged[alert.kind, alert.feature] = [alert.size, who, note]
+        self._acknowledged[alert.kind, alert.feature] = [alert.size, _gist(alert), who, note]
         self.findings = [self._as_noted(finding) for finding in self.findings]
 
     def acknowledgement(self, finding: Finding) -> list[str]:
         """Return who has acknowledged a finding and with what note, if anyone has."""
-        return list(self._acknowledged.get((finding.kind, finding.feature), ()))[1:]
+        return list(self._acknowledged.get((finding.kind, finding.feature), ()))[2:]
 
     def handed_over(self) -> dict[str, Any]:
         """Return what another version's monitor must know: the rows are the same for both."""
@@ -228,7 +230,8 @@ class Monitor:
         lapses = self._standing(alerts.ABOUT_OUTCOMES)
         if assessment and assessment.window and all(alert.kind != "silent" for alert in others):
             lapses = list(alerts.outcome_alerts(assessment, rules, self.scale, standing))
-        current = list(alerts.input_findings(self.inputs, rules, standing, bool(lapses)))
+        has_lapsed = any(lapse.kind in ("calibration", "stale") for lapse in lapses)
+        current = list(alerts.input_findings(self.inputs, rules, standing, has_lapsed))
         # The first rows are no reference for a card that knows its own, nor for a moving score.
         if self._answers.learner is None and not self.inputs.was_fitted:
             current += alerts.score_alerts(self.inputs)
@@ -256,12 +259,9 @@ class Monitor:
         self.performance.stale_from = stale_from if self._standing(["stale"]) else None
 
     def _as_noted(self, finding: Finding) -> Finding:
-        size, *_ = self._acknowledged.get((finding.kind, finding.feature), [None])
-        return (
-            finding
-            if size is None or finding.size > _WORSE * size
-            else finding._replace(level=NOTE)
-        )
+        size, gist, *_ = self._acknowledged.get((finding.kind, finding.feature), [0, None])
+        is_known = gist == _gist(finding) and finding.size <= _WORSE * size
+        return finding._replace(level=NOTE) if is_known else finding
 
     def _standing(self, kinds: Sequence[str]) -> list[Finding]:
         return [finding for finding in self.findings if finding.kind in kinds]
@@ -270,3 +270,8 @@ class Monitor:
 def _printable(text: str) -> str:
     """Escape a text for the log. A feature's name comes from a caller, and may break the line."""
     return text if text.isprintable() else repr(text)
+
+
+def _gist(finding: Finding) -> str:
+    """Return how an input is broken, without the figures. Another break is a new alert."""
+    return re.sub(r"[-\d.,]", "", finding.text) if finding.kind in BROKEN else ""

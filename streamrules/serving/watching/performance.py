@@ -7,6 +7,7 @@ Models and cards are both judged by a `Window` of outcomes. A card's come from i
 import math
 import statistics
 from collections import deque
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,7 +44,7 @@ class Assessment(NamedTuple):
     history: list[dict[str, float]]
     counts: dict[str, Any]
     longer: Window | None = None  # More of the latest outcomes, by which a lapse is dated.
-    group: Finding | None = None  # The rows that it mispredicts most.
+    findings: Sequence[Finding] = ()  # Those that need the rows' features.
 
     def table(self) -> pd.DataFrame:
         """Return the measures for the owner's page, beside what is usual."""
