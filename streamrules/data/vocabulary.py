@@ -54,6 +54,8 @@ class Meanings(Vocabulary):
     (1, 1, 2, False)
     """
 
+    are_all = False
+
     def __init__(self, values: Iterable[object] = (), exact: bool = False) -> None:
         self.exact = exact
         super().__init__(values)
@@ -93,7 +95,7 @@ class Meanings(Vocabulary):
         """Return the spelling in which a value is kept, adding it if it is new."""
         return self.by_code[self.add(value)]
 
-    def check_unknown(self, value: object, what: str, are_all: bool = False) -> None:
+    def check_unknown(self, value: object, what: str) -> None:
         """Refuse a value that is not among these, if it is surely no category of its own.
 
         Unless these `are_all` that were learned, `007` and `7` may yet prove to be two codes.
@@ -102,7 +104,7 @@ class Meanings(Vocabulary):
         if (code := self._by_likeness.get(lookalike_key(value))) is not None:
             twin = self.by_code[code]
             are_digits = all(str(meaning(cell)).isdigit() for cell in (value, twin))
-            if are_digits and (are_all or self._are_padded_like(twin)):
+            if are_digits and (self.are_all or self._are_padded_like(twin)):
                 raise other_zeros(what, value, twin)
         is_rounded = isinstance(number, float) and abs(number) > LARGEST_EXACT
         if is_rounded and any(type(code) is int and abs(code) > LARGEST_EXACT for code in known):

@@ -41,6 +41,7 @@ def known_categories(rules: RuleSet) -> dict[FeatureName, Meanings]:
     for name in named.keys() - rules.numeric_features():
         met = spread.values if (spread := rules.spread(name)) else ()
         known[name] = Meanings(dict.fromkeys([*named[name], *met]), exact=name in codes)
+        known[name].are_all = bool(met)  # Rules alone name only some.
     return known
 
 
@@ -50,7 +51,7 @@ def respelled(cell: object, name: FeatureName, known: Meanings) -> Any:
         return cell
     if (code := known.get(cell)) is not None:
         return known.by_code[code]
-    known.check_unknown(cell, f"feature {name!r}", are_all=True)
+    known.check_unknown(cell, f"feature {name!r}")
     if warning := known.warning_of_lookalike(cell, len(known)):
         warn(f"feature {name!r} {warning}")
     return cell

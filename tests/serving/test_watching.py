@@ -71,7 +71,7 @@ def test_a_shift_is_told_by_its_largest_change(words):
 
 CHANGES = {
     "'debt' is missing in 100% of the last 200 rows, against 5%": lambda X: X.assign(debt=None),
-    "'debt' has shifted": lambda X: X.assign(debt=X.debt * 4),
+    "'debt' has shifted": lambda X: X.assign(debt=X.debt * 2 + 1.5),
     "'job' has a category that is new to the rules in 100%": lambda X: X.assign(job="monk"),
 }
 
