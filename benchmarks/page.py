@@ -94,7 +94,7 @@ def survival(splits: dict) -> float:
 def empty_on_noise(n_seeds: int = 200) -> int:
     def has_lines(random: np.random.Generator, n: int = 5000) -> bool:
         columns = {f"number {i}": random.normal(size=n) for i in range(10)}
-        columns |= {f"of {k}": random.integers(k, size=n).astype(str) for k in (2, 10, 150)}
+        columns |= {f"of {k}": pd.Categorical(random.integers(k, size=n)) for k in (2, 10, 150)}
         return bool(
             len(streamrules.fit_card(pd.DataFrame(columns).assign(y=random.random(n) < 0.2)))
         )

@@ -61,7 +61,10 @@ def speed(folder: str, rows: list[dict]) -> str:
     ratios, ids = {}, itertools.count()
     with running(folder, "-c", NOTHING) as (_, idle):
         for card in ("card.json", "history.json"):
-            with running(folder, *SERVE, card, "--store", f"{card}.db") as (_, port):
+            with running(folder, *SERVE, card, "--store", f"{card}.db", "--short-history") as (
+                _,
+                port,
+            ):
                 asyncio.run(rate(port, bodies(rows, 1000, ids).__next__, 0.2))
                 for size in (1, 1000) * 3:
                     served = asyncio.run(rate(port, bodies(rows, size, ids).__next__))
