@@ -84,6 +84,12 @@ def options_as_flags(on: bool = True) -> Iterator[None]:
         _AS_FLAGS.reset(token)
 
 
+def require(holds: object, fault: str) -> None:
+    """Refuse the input with this fault, unless a condition holds."""
+    if not holds:
+        raise InputError(fault)
+
+
 def listing(names: Iterable[object], write: Callable[[object], str] = repr) -> str:
     """Join names for a message, cutting a long list short."""
     quoted = list(map(write, names))

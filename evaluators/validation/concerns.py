@@ -21,7 +21,7 @@ from streamrules.measures.findings import (
     calibration_finding,
 )
 from streamrules.measures.groups import worst_group
-from streamrules.measures.inputs import InputJudge, Rows, references_of
+from streamrules.measures.inputs import LIMIT_AFTER_A_LAPSE, CountedRows, InputJudge, references_of
 from streamrules.measures.scored import Estimate
 from streamrules.measures.stability import RECENT, WINDOW
 from streamrules.rules import RuleSet, ScaledPoints, Total
@@ -176,8 +176,7 @@ def _past_lapse(evidence: Evidence, usual: Mapping[str, float]) -> Finding | Non
 
 def group_finding(evidence: Evidence) -> Finding | None:
     """Name the rows that hold most of the excess error, if any do."""
-    columns = evidence.sample.block[evidence.typical].columns
-    if group := worst_group(evidence.card, evidence.window, columns):
+    if group := worst_group(evidence.card, evidence.window, evidence.typical_columns):
         text = f"{evidence.since(group.start)}, {group.words}"
         return Finding("group", group.features[0], text)
     return None
@@ -189,9 +188,9 @@ def input_findings(evidence: Evidence, has_lapsed: bool) -> Iterator[Finding]:
     columns, references = evidence.sample.block.columns, references_of(card)
     references = {name: references[name] for name in card.features() if name in references}
 
-    def counted(part: slice, words: str) -> Rows:
+    def counted(part: slice, words: str) -> CountedRows:
         counts = {name: each.count(columns[name][rows[part]]) for name, each in references.items()}
-        return Rows(counts, words)
+        return CountedRows(counts, words)
 
     judge, n_last = InputJudge(card, references), max(len(rows) // 8, RECENT)
     findings: list[Finding] = []
@@ -200,10 +199,10 @@ def input_findings(evidence: Evidence, has_lapsed: bool) -> Iterator[Finding]:
             counted(slice(None), "the rows"),
             counted(slice(-n_last, None), "the last rows"),
         )
-        eases = dict.fromkeys(references, 0.35 if has_lapsed else 1.0)
+        limits = dict.fromkeys(references, LIMIT_AFTER_A_LAPSE if has_lapsed else 1.0)
         findings += [*judge.broken(every), *judge.broken(last)]
         findings += (
-            judge.shifted(every._replace(words="these rows"), eases)
+            judge.shifted(every._replace(words="these rows"), limits)
             if len(rows) >= WINDOW / 4
             else ()
         )

@@ -1,13 +1,13 @@
 """A card's answers to the settled rows of a source, and those of a rival to the same rows."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamrules.data.block import Block, Estimates
+from streamrules.data.block import Block, Column, Estimates
 from streamrules.data.meaning import as_label, position_of, same_value
 from streamrules.data.tables import frame_from
 from streamrules.data.times import TimeScale
@@ -15,6 +15,7 @@ from streamrules.data.values import FeatureName, Label
 from streamrules.errors import InputError, listing, warn
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.logs.schedule import Batch
+from streamrules.logs.slips import DAY
 from streamrules.logs.timing import Times
 from streamrules.measures import groups
 from streamrules.measures.choices import prices_of
@@ -27,8 +28,6 @@ from streamrules.rules.combinations import PointsCombination
 from streamrules.rules.scoring import Columns, verdicts
 from streamrules.streams.sampling import Sample
 from streamrules.streams.targets import numbers_of
-
-_DAY = 86_400
 
 
 @dataclass
@@ -121,9 +120,14 @@ class Evidence:
         )
 
     @cached_property
+    def typical_columns(self) -> Mapping[FeatureName, Column]:
+        """The columns of the `typical` rows."""
+        return self.sample.block[self.typical].columns
+
+    @cached_property
     def typical_cells(self) -> Columns:
-        """The features of the `typical` rows."""
-        return Columns(self.sample.block[self.typical].columns, len(self.typical), self.card)
+        """The `typical` rows, ready to be tested by the card's rules."""
+        return Columns(self.typical_columns, len(self.typical), self.card)
 
     def since(self, start: int) -> str:
         """Word from when on something holds, given its first row in the `window`."""
@@ -143,7 +147,7 @@ class Evidence:
         places = self.sample.places
         if self.scale is None:
             return (places,)
-        return self.scale.seconds(places) // _DAY, places  # type: ignore[return-value]
+        return self.scale.seconds(places) // DAY, places  # type: ignore[return-value]
 
     def choices(self, answers: Floats, classes: tuple[Label, ...]) -> Ints:
         """Return the class that a model's answers decide on, by the card's design or costs."""
@@ -170,10 +174,6 @@ class Evidence:
         theirs = self._probabilities(answers, classes)[:, self.positive].argsort(kind="stable")
         return places[ours[theirs.argsort()]]
 
-    def prices(self) -> Floats:
-        """Return the cost of each of `answers_of` the card in each row, as [row, answer]."""
-        return prices_of(self.card, self.classes)[self._truths]
-
     def measures(self, answers: Floats, classes: tuple[Label, ...]) -> dict[str, Estimate]:
         """Measure any model's answers to these rows, under any costs of the card."""
         scored = self._scored(answers, classes)
@@ -186,12 +186,10 @@ class Evidence:
             prices = np.array([costs.line(label) for label in self.classes])
             class_weights = np.bincount(self._truths, scored.weights, len(prices))
             best_for_all = (class_weights @ prices).argmin()
-            paid = self.prices()[np.arange(len(scored)), self.decided(answers, classes)]
-            for name, each in {
-                "cost": paid,
-                "fixed_cost": prices[self._truths, best_for_all],
-            }.items():
-                measures[name] = scored.mean(each * scored.weights.sum())
+            paid = prices_of(self.card, self.classes)[self._truths, self.decided(answers, classes)]
+            total = scored.weights.sum()
+            measures["cost"] = scored.mean(paid * total)
+            measures["fixed_cost"] = scored.mean(prices[self._truths, best_for_all] * total)
         return measures
 
     @cached_property

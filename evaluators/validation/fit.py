@@ -13,6 +13,7 @@ from evaluators.validation.run import validate, with_costs
 from streamrules.errors import InputError, option
 from streamrules.fitting import USUAL_LINES, CardFit, CardSource
 from streamrules.learners.page.fitting import USUAL_SCALE
+from streamrules.measures.outcomes import defined
 from streamrules.readers.read import stream_of
 from streamrules.rules import RuleSet
 from streamrules.streams.stream import Stream, as_stream, kept_if_small
@@ -122,5 +123,5 @@ def fitted(fit: CardFit, stream: Any, since: Any, until: Any, is_tested: bool) -
 def with_figures(card: RuleSet, validation: Validation) -> RuleSet:
     """Return a card that carries the measures of its validation."""
     measures = {"rows": validation.rows, **validation.measures}
-    known = {name: float(f"{x:.6g}") for name, x in measures.items() if math.isfinite(x)}
+    known = {name: float(f"{x:.6g}") for name, x in defined(measures).items()}
     return card.with_record(validation=known)

@@ -54,7 +54,7 @@ class Meanings(Vocabulary):
     (1, 1, 2, False)
     """
 
-    are_all = False
+    are_all = False  # Whether these are all the values that were learned, and not only some.
 
     def __init__(self, values: Iterable[object] = (), exact: bool = False) -> None:
         self.exact = exact

@@ -14,6 +14,7 @@ from streamrules.data.block import Categorical, Column
 from streamrules.data.meaning import is_blank
 from streamrules.data.values import FeatureName, format_measure
 from streamrules.jit.arrays import Flags, Floats
+from streamrules.logs.slips import DAY
 from streamrules.measures.findings import ALERT, NOTE, Rates
 from streamrules.measures.outcomes import Window, onset
 from streamrules.measures.stability import WINDOW
@@ -28,7 +29,7 @@ _LEVELS = np.array([0.1, 0.25, 0.5, 0.75, 0.9])
 _TAILS = np.array([1, 0.85, 0.7, 0.55, 0.42, 0.3, 0.2, 0.13, 0.08, 0.04, 0.02, 0])
 """The shares of the rows that lie after each start."""
 _FALSE_ALARM, _DISTINCT_STARTS = 0.02, 4
-_LEAST_ROWS, _LEAST_RECENT, _LEAST_SPAN, _ALARMING = 50, 5, 2 * 86_400, 1.5
+_LEAST_ROWS, _LEAST_RECENT, _LEAST_SPAN, _ALARMING = 50, 5, 2 * DAY, 1.5
 _PLAINER = 12.0
 """The evidence that a rule must add to that of one with a condition less."""
 _LEAST_GAP, _LEAST_GAP_IF_RARE, _LEAST_DEVIATIONS = 0.08, 0.03, 0.5

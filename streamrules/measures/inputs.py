@@ -33,6 +33,8 @@ BROKEN = ("missing", "unseen", "outside", "collapsed")
 _LEAST_FITTED = 250
 _NOTED, _LARGE = 0.15, math.log(2)
 """Moves of the mean score, in log odds or a number's deviations. The second doubles the odds."""
+LIMIT_AFTER_A_LAPSE = 0.35
+"""The share of a large shift that is an alert, once the outcomes show that the card has lapsed."""
 _LARGE_INDEX = 0.75
 """Where the rules have no points, the stability index that counts as a large shift."""
 _ALL, _MOST, _STRAYS, _LEAST_STRAYS = 0.98, 0.8, 0.25, 5
@@ -58,7 +60,7 @@ def references_of(card: RuleSet) -> dict[FeatureName, Reference]:
         if grows or name in card.recipe.derived:
             is_steady = is_steady and not (grows or name in card.recipe.calendar_features)
             reference, is_steady = replace(reference, limits=[]), bool(is_steady)
-        references[name] = replace(reference, is_steady=is_steady, grows=grows)
+        references[name] = replace(reference, is_steady=is_steady)
     return references
 
 
@@ -100,7 +102,7 @@ def _points_at(table: FeatureRanges, value: float) -> float:
     return 0.0
 
 
-class Rows(NamedTuple):
+class CountedRows(NamedTuple):
     """Some rows, as each feature's counts, and the words for them."""
 
     counts: Mapping[FeatureName, Floats]
@@ -114,7 +116,7 @@ class InputJudge(NamedTuple):
     references: Mapping[FeatureName, Reference]
     before: str = "when it was fitted"
 
-    def broken(self, latest: Rows) -> Iterator[Finding]:
+    def broken(self, latest: CountedRows) -> Iterator[Finding]:
         """Yield an alert for each input that is absent, of a new kind, outside, or collapsed."""
         for name, reference in self.references.items():
             if name in latest.counts and (
@@ -125,10 +127,11 @@ class InputJudge(NamedTuple):
                 text = f"{self.named(name)} {seen} of {latest.words}{usual}"
                 yield Finding(kind, name, f"{text}; {_CHECK}", size=size)
 
-    def shifted(self, rows: Rows, eases: Mapping[FeatureName, float]) -> Iterator[Finding]:
+    def shifted(self, rows: CountedRows, limits: Mapping[FeatureName, float]) -> Iterator[Finding]:
         """Yield each input that has shifted, and the score if it has moved far.
 
-        A shift is an alert if it is large, times the feature's factor in `eases`.
+        A shift is an alert beyond its feature's entry in `limits`, where 1 is a doubling of the
+        odds. The entry "" is for all the shifts together.
         """
         unit, moves = layout.size_of_points(self.card), {}
         for name, reference in self.references.items():
@@ -138,7 +141,7 @@ class InputJudge(NamedTuple):
                 reference.figures(rows.counts[name]),
                 reference.moved(rows.counts[name]),
             )
-            moves[name], ease = moved, eases.get(name, 1.0)
+            moves[name], limit = moved, limits.get(name, 1.0)
             size = abs(moved) / unit / _LARGE if reference.points else figures.psi / _LARGE_INDEX
             if abs(figures.missing - figures.missing_before) > CHANGED_SHARE:
                 change = f"it is missing in {figures.missing:.0%} of the rows"
@@ -162,11 +165,11 @@ class InputJudge(NamedTuple):
                 "shifted",
                 name,
                 text,
-                ALERT if size > ease else NOTE,
+                ALERT if size > limit else NOTE,
                 size=size if size > 0 else 0.0,
             )
         size = abs(total := sum(moves.values())) / unit / _LARGE
-        if size > eases.get("", 1.0) and max(map(abs, moves.values())) < _LARGE * unit:
+        if size > limits.get("", 1.0) and max(map(abs, moves.values())) < _LARGE * unit:
             text = f"in {rows.words}, several inputs have shifted"
             text += f". Together, that {self._moving(total)}"
             yield Finding("score", "", text, size=size)

@@ -13,12 +13,12 @@ from scipy import special
 from streamrules.data.times import TimeScale
 from streamrules.data.values import Label, format_measure
 from streamrules.jit.arrays import Floats, Ints
+from streamrules.logs.slips import DAY
 from streamrules.measures import formulas
 from streamrules.measures.findings import Rates
 from streamrules.measures.scored import Estimate, Scored, stretches_of
 
 LEAST_JUDGED = 250
-_DAY = 86_400
 _DEVIATIONS = 5.0
 _RATE_TOLERANCE = 0.35
 DOUBLED_ODDS = math.log(2) / _RATE_TOLERANCE
@@ -45,7 +45,7 @@ class Window(NamedTuple):
 
     def scored(self) -> Scored:
         """Return the rows in stretches of whole days, if there are enough of those."""
-        stretches = stretches_of(self.times // _DAY, self.times)
+        stretches = stretches_of(self.times // DAY, self.times)
         return Scored(self.outcomes, self.forecasts, np.ones(len(self.times)), stretches)
 
     def estimates(self) -> dict[str, Estimate]:
@@ -98,7 +98,10 @@ class Lapse(NamedTuple):
 
 
 def miscalibration(window: Window, outcome: str, factor: float = 1.0) -> Lapse | None:
-    """Say how the forecasts of an `outcome` are off, if they clearly are. `factor` is on limits."""
+    """Say how the forecasts of an `outcome` are off, if they clearly are.
+
+    Each limit is multiplied by `factor`.
+    """
     rates = Rates(float(window.forecasts.mean()), float(window.outcomes.mean()))
     if window.numeric:
         gap = window.scored().mean(window.forecasts - window.outcomes)
@@ -124,11 +127,14 @@ def size_of(rates: Rates) -> float:
     return float(abs(np.diff(special.logit(np.clip(rates, 1e-4, 1 - 1e-4)))[0]) / _RATE_TOLERANCE)
 
 
-def staleness(window: Window, usual: Mapping[str, float], ease: float = 1.0) -> Lapse | None:
-    """Say how the chief measure has fallen below the `usual` one, if it clearly has."""
+def staleness(window: Window, usual: Mapping[str, float], factor: float = 1.0) -> Lapse | None:
+    """Say how the chief measure has fallen below the `usual` one, if it clearly has.
+
+    Each limit is multiplied by `factor`.
+    """
     now = window.values()
     if window.numeric:
-        most, names = 1 + _WORSE * ease, usual.keys() & {"rmse", "mae"}
+        most, names = 1 + _WORSE * factor, usual.keys() & {"rmse", "mae"}
         # Errors grow with the target's own spread, in a storm say, though the ranking holds.
         has_skill = now.get("r2", 0) > max(usual.get("r2", 0), 0) / 2
         if (
@@ -148,9 +154,9 @@ def staleness(window: Window, usual: Mapping[str, float], ease: float = 1.0) -> 
     if measure == "auc":  # A weak card can lose all its skill without losing 0.1.
         by_chance = 3.5 * math.sqrt((1 / n_positives + 1 / (n_rows - n_positives)) / 12)
         least = min(max((usual[measure] - 0.5) * 0.6, 0.05), 0.15)
-        if max(usual[measure], now[measure] + ease * by_chance / 2) < _LEAST_AUC:
+        if max(usual[measure], now[measure] + factor * by_chance / 2) < _LEAST_AUC:
             return Lapse(f"its AUC is {now[measure]:.2f}, which is hardly better than chance", 1.0)
-    if (loss := usual[measure] - now[measure]) <= ease * max(by_chance, least):
+    if (loss := usual[measure] - now[measure]) <= factor * max(by_chance, least):
         return None
     name = measure.replace("auc", "AUC")
     words = f"its {name} is {now[measure]:.2f}, and should be about {usual[measure]:.2f}"
@@ -202,4 +208,4 @@ def time_in_words(seconds: float, last: float, scale: TimeScale | None) -> str:
     if not scale.dates:
         return f"the time {format_measure(scale.at(seconds))}"
     written = scale.written(scale.at(seconds))
-    return written[:10] if last - seconds > 2 * _DAY else written[:16]
+    return written[:10] if last - seconds > 2 * DAY else written[:16]

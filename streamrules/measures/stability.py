@@ -105,7 +105,6 @@ class Reference:
     span: list[float] = field(default_factory=list)  # The least and the greatest usual number.
     limits: list[float] = field(default_factory=list)  # Far outside: under, over, or nearer to 0.
     is_steady: bool | None = None  # Whether a few rows on end have a fair sample of it, if known.
-    grows: bool = False
 
     @classmethod
     def of_spread(cls, spread: Spread, numeric: bool, special: Sequence[float] = ()) -> "Reference":

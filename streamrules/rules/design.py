@@ -19,7 +19,7 @@ from streamrules import arguments
 from streamrules.data.meaning import folded, meaning
 from streamrules.data.times import rows_or_duration
 from streamrules.data.values import FeatureName
-from streamrules.errors import InputError, listing, option, unknown
+from streamrules.errors import InputError, listing, option, require, unknown
 from streamrules.rules.rule import Condition, Operator, condition_of
 
 DIRECTIONS = {"rising": 1, "falling": -1}
@@ -123,7 +123,7 @@ class Design:
 
         for key in ("rules", "decisions", "accepted") if isinstance(written, dict) else ():
             fault = f"{key} must be a list; in TOML, head each with [[{key}]], in two brackets"
-            _need(not isinstance(written.get(key), dict), fault)
+            require(not isinstance(written.get(key), dict), fault)
         design: Design = validated(written, cls)
         for name, feature in design.features.items():
             _check_feature(feature, f"features.{name}")
@@ -132,8 +132,8 @@ class Design:
                 _check_rule(rule)
         _check_decisions(design.decisions)
         for number, answer in enumerate(design.accepted):
-            _need(answer.note.strip(), f"accepted[{number}].note must say why it is accepted")
-        _need(design.outcome is None or design.outcome.strip(), "outcome must not be blank")
+            require(answer.note.strip(), f"accepted[{number}].note must say why it is accepted")
+        require(design.outcome is None or design.outcome.strip(), "outcome must not be blank")
         names = [feature.name for feature in design.features.values() if feature.name is not None]
         _check_distinct(names, "features", "name")
         return design
@@ -181,16 +181,11 @@ def as_text(written: Mapping[str, Any]) -> str:
     return json.dumps(written, ensure_ascii=False, sort_keys=True) if written else ""
 
 
-def _need(holds: object, fault: str) -> None:
-    if not holds:
-        raise InputError(fault)
-
-
 def _check_distinct(values: Sequence[Any], where: str, what: str) -> None:
     seen = set()
     for value in values:
-        _need(str(value).strip(), f"{where} has a blank {what}")
-        _need(meaning(value) not in seen, f"{where} has the {what} {value!r} twice")
+        require(str(value).strip(), f"{where} has a blank {what}")
+        require(meaning(value) not in seen, f"{where} has the {what} {value!r} twice")
         seen.add(meaning(value))
 
 
@@ -198,42 +193,44 @@ def _check_feature(feature: FeatureDesign, where: str) -> None:
     cuts, groups, points = feature.cuts, feature.groups, feature.points
     if feature.direction not in (None, *DIRECTIONS):
         raise InputError(f"{where}: {unknown('direction', feature.direction, DIRECTIONS)}")
-    _need(feature.keep is not False or not feature.is_fixed, f"{where} has lines, so it is kept")
-    _need(all(a < b for a, b in itertools.pairwise(cuts or ())), f"{where}.cuts must rise")
+    require(feature.keep is not False or not feature.is_fixed, f"{where} has lines, so it is kept")
+    require(all(a < b for a, b in itertools.pairwise(cuts or ())), f"{where}.cuts must rise")
     _check_distinct(feature.special or (), f"{where}.special", "value")
     if groups is not None:
         is_numeric = cuts is not None or feature.special or feature.direction
-        _need(not is_numeric, f"{where} has groups, so it has no cuts, special or direction")
-        _need(all(groups), f"{where}.groups has an empty group")
+        require(not is_numeric, f"{where} has groups, so it has no cuts, special or direction")
+        require(all(groups), f"{where}.groups has an empty group")
         _check_distinct([value for group in groups for value in group], f"{where}.groups", "value")
     if feature.missing is not None:
         is_number = arguments.is_finite_number(feature.missing) and cuts is not None
         fits = is_number or feature.missing in (APART, REST if groups is not None else APART)
         choices = f'"{APART}", or with cuts a number, or with groups "{REST}"'
-        _need(fits and feature.is_fixed, f"{where}.missing needs cuts or groups, and is {choices}")
+        require(
+            fits and feature.is_fixed, f"{where}.missing needs cuts or groups, and is {choices}"
+        )
     if points is None:
         return
-    _need(feature.is_fixed, f"{where}.points needs the cuts or groups that they are for")
+    require(feature.is_fixed, f"{where}.points needs the cuts or groups that they are for")
     count, what = (len(cuts or ()) + 1, "range") if groups is None else (len(groups), "group")
-    _need(len(points) == count, f"{where}.points must hold {count}, one for each {what}")
-    _need(max(map(abs, points), default=0) < _MOST_POINTS, f"{where}.points are too large")
+    require(len(points) == count, f"{where}.points must hold {count}, one for each {what}")
+    require(max(map(abs, points), default=0) < _MOST_POINTS, f"{where}.points are too large")
 
 
 def _check_rule(rule: PolicyRule) -> None:
-    _need((rule.points is None) != (rule.decision is None), "give either points or a decision")
-    _need(abs(rule.points or 0) < _MOST_POINTS, "its points are too large")
-    _need(rule.decision is None or rule.decision.strip(), "its decision is blank")
-    _need(rule.conditions, 'when needs a condition, as in [["age", ">", 60]]')
+    require((rule.points is None) != (rule.decision is None), "give either points or a decision")
+    require(abs(rule.points or 0) < _MOST_POINTS, "its points are too large")
+    require(rule.decision is None or rule.decision.strip(), "its decision is blank")
+    require(rule.conditions, 'when needs a condition, as in [["age", ">", 60]]')
     lower = (Operator.ABOVE, Operator.AT_LEAST)
     for low, high in itertools.permutations(rule.conditions, 2):
         if low.feature == high.feature and low.operator in lower:
             is_empty = high.operator is Operator.AT_MOST and not low.holds(
                 {low.feature: high.value}
             )
-            _need(not is_empty, f"it can never apply: {low} AND {high}")
+            require(not is_empty, f"it can never apply: {low} AND {high}")
         elif low.feature == high.feature and low.operator is high.operator is Operator.EQUALS:
             fault = f'it can never apply: {low} AND {high}; for either, use "in" and a list'
-            _need(low.value == high.value, fault)
+            require(low.value == high.value, fault)
 
 
 def _conditions(written: Sequence[Any]) -> list[Condition]:
@@ -250,18 +247,18 @@ def _conditions(written: Sequence[Any]) -> list[Condition]:
 
 
 def _check_decisions(decisions: Sequence[ScoreBand]) -> None:
-    _need(len(decisions) != 1, "decisions needs at least two, of which the last has no limit")
+    require(len(decisions) != 1, "decisions needs at least two, of which the last has no limit")
     _check_distinct([folded(decision.name) for decision in decisions], "decisions", "name")
     highest = -math.inf
     for number, decision in enumerate(decisions):
         with place(f"decisions[{number}]"):
             limits = [name for name in ("up_to", "capacity") if getattr(decision, name) is not None]
             if decision is decisions[-1]:
-                _need(not limits, f"the last has no limit, so leave out {listing(limits)}")
+                require(not limits, f"the last has no limit, so leave out {listing(limits)}")
             else:
-                _need(len(limits) == 1, "give either up_to or capacity")
+                require(len(limits) == 1, "give either up_to or capacity")
             if decision.capacity is not None:
                 Capacity.parse(decision.capacity)
             elif decision.up_to is not None:
-                _need(decision.up_to > highest, "up_to must be above that of the one before")
+                require(decision.up_to > highest, "up_to must be above that of the one before")
                 highest = decision.up_to

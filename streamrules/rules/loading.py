@@ -11,7 +11,7 @@ from typing import Any
 from streamrules.arguments import is_finite_number
 from streamrules.data.meaning import position_of, quantity
 from streamrules.data.values import FeatureName
-from streamrules.errors import InputError, listing, warn
+from streamrules.errors import InputError, listing, require, warn
 from streamrules.rules import combinations
 from streamrules.rules.combinations import Costs
 from streamrules.rules.design import Design, as_text, place
@@ -94,7 +94,7 @@ def _document(content: bytes) -> dict[str, Any]:
     if (version := document.pop("version", None)) not in range(1, VERSION + 1):
         raise InputError(f"its version is {version!r}, but this streamrules reads up to {VERSION}")
     for key in ("rules", "fallback", "classes", "combination"):
-        _need(key in document, f"it has no {key!r}")
+        require(key in document, f"it has no {key!r}")
     return document
 
 
@@ -104,15 +104,10 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-def _need(holds: bool, fault: str) -> None:
-    if not holds:
-        raise InputError(fault)
-
-
 def _check(rules: RuleSet) -> None:
-    _need(len(set(rules.classes)) == len(rules.classes), "classes names one of them twice")
+    require(len(set(rules.classes)) == len(rules.classes), "classes names one of them twice")
     _check_combination(rules)
-    _need(not rules.fallback.features, "fallback must have no conditions and no slope")
+    require(not rules.fallback.features, "fallback must have no conditions and no slope")
     numeric = rules.numeric_features()
     for number, rule in enumerate(rules):
         _check_rule(rule, numeric, f"rules[{number}]")
@@ -121,16 +116,16 @@ def _check(rules: RuleSet) -> None:
     if ignored := [name for name in rules.features() if name in rules.recipe.set_aside]:
         warn(f"the rules test {listing(ignored)}, which the recipe leaves out, and so is missing")
     for number, filler in enumerate(rules.fillers):
-        _need(filler.operator is Operator.EQUALS, f"fillers[{number}] needs the operator '='")
+        require(filler.operator is Operator.EQUALS, f"fillers[{number}] needs the operator '='")
         _check_rule(replace(rules.fallback, conditions=(filler,)), numeric, f"fillers[{number}]")
     for number, test in enumerate(rules.exact):
         check_condition(test, f"exact[{number}]")
-    _need(not (rules.fillers and rules.score_names), "a card has no fillers")
+    require(not (rules.fillers and rules.score_names), "a card has no fillers")
     if rules.costs:
         _check_costs(rules, rules.costs)
     if rules.population:
         _check_population(rules.population, len(rules.classes), numeric)
-    _need(not rules.page or len(rules.score_names) == 1, "page needs a card with one score")
+    require(not rules.page or len(rules.score_names) == 1, "page needs a card with one score")
     _check_design(rules)
 
 
@@ -138,19 +133,19 @@ def _check_design(card: RuleSet) -> None:
     """Refuse a card that has been edited so that it says one thing, and its design another."""
     design, advice = card.blueprint, "edit the design's own file, and fit it with --like"
     is_scaled = isinstance(card.combination, combinations.ScaledPoints)
-    _need(is_scaled or not design.decision_names, "design: decisions need a card in whole points")
-    _need(
+    require(is_scaled or not design.decision_names, "design: decisions need a card in whole points")
+    require(
         not design.rules or len(card.score_names) == 1, "design: rules need a card with one score"
     )
     for number, rule in card.policy.items():
         holds = number >= 0 and card[number].points == (rule.points or 0,)
-        _need(
+        require(
             holds, f"design: its rule for {json.dumps(rule.when)} is not among the rules; {advice}"
         )
     limits = [decision.up_to for decision in design.decisions[:-1]]
     agree = len(limits) == len(card.cutoffs) and list(card.cutoffs) == sorted({*card.cutoffs})
     agree &= all(limit in (None, cut) for limit, cut in zip(limits, card.cutoffs, strict=False))
-    _need(agree, f"cutoffs are not those of the design's decisions; {advice}")
+    require(agree, f"cutoffs are not those of the design's decisions; {advice}")
     if card.costs:
         card.with_costs(card.costs)
 
@@ -158,33 +153,33 @@ def _check_design(card: RuleSet) -> None:
 def _check_combination(rules: RuleSet) -> None:
     positions = range(len(rules.classes))
     if isinstance(rules.combination, combinations.PointsCombination):
-        _need(0 <= rules.combination.noise < 1, "combination.noise must be from 0 to under 1")
+        require(0 <= rules.combination.noise < 1, "combination.noise must be from 0 to under 1")
     match rules.combination:
         case combinations.SumOfPoints(scored):
             fits = 0 < len(set(scored)) == len(scored) and set(scored) <= set(positions)
-            _need(fits, "combination.scored must hold positions in classes, each once")
+            require(fits, "combination.scored must hold positions in classes, each once")
         case combinations.OrderedPoints(order, cutoffs):
             fits = sorted(order) == list(positions)
-            _need(fits, "combination.order must list each position in classes")
+            require(fits, "combination.order must list each position in classes")
             fits = len(cutoffs) == len(order) - 1 and sorted(cutoffs) == list(cutoffs)
-            _need(fits, "combination.cutoffs must rise, with one between each two classes")
+            require(fits, "combination.cutoffs must rise, with one between each two classes")
         case combinations.ScaledPoints(favoured, score, odds, double):
             fits = len(positions) == 2 and favoured in positions
-            _need(fits, "combination.favoured must be one of two classes")
-            _need(odds > 0 and double > 0, "combination.odds and double must be above 0")
+            require(fits, "combination.favoured must be one of two classes")
+            require(odds > 0 and double > 0, "combination.odds and double must be above 0")
             fits = 1 / _MOST_POINTS < double < _MOST_POINTS and abs(score) < _MOST_POINTS
-            _need(fits, "combination.score and double must be of the size of points")
+            require(fits, "combination.score and double must be of the size of points")
         case combinations.Total(deviation):
             fits = not positions and deviation > 0
-            _need(fits, "a Total has no classes, and a deviation above 0")
+            require(fits, "a Total has no classes, and a deviation above 0")
         case combinations.Nearest(axes):
             measured = {axis.feature for axis in axes if axis.span is None or axis.span > 0}
             fits = measured >= set(rules.features())
-            _need(fits, "combination.axes needs a span above 0 for each feature")
+            require(fits, "combination.axes needs a span above 0 for each feature")
 
 
 def _check_rule(rule: Rule, numeric: set[FeatureName], where: str) -> None:
-    _need(bool(rule.features), f"{where} needs a condition or a slope")
+    require(bool(rule.features), f"{where} needs a condition or a slope")
     _check_shares([rule.support or 0], f"{where}.support")
     for test in rule.conditions:
         if test.feature in numeric and test.operator in EQUALITIES:
@@ -192,21 +187,21 @@ def _check_rule(rule: Rule, numeric: set[FeatureName], where: str) -> None:
                 quantity(value, f"{where}: the value of {test.feature!r}")
         for other in rule.conditions if test.operator is Operator.ABOVE else ():
             if (other.feature, other.operator) == (test.feature, Operator.AT_MOST):
-                _need(test.value < other.value, f"{where} can never apply: {test} AND {other}")
+                require(test.value < other.value, f"{where} can never apply: {test} AND {other}")
 
 
 def _check_outcome(rules: RuleSet, rule: Rule, where: str) -> None:
     is_card = isinstance(rules.combination, combinations.PointsCombination)
     if isinstance(rule.outcome, Points):
-        _need(is_card, f"{where} must not be Points")
+        require(is_card, f"{where} must not be Points")
         _check_points(rules, rule, where)
         return
-    _need(not is_card, f"{where} must be Points")
+    require(not is_card, f"{where} must be Points")
     shares, n_classes = rule.outcome.probabilities, len(rules.classes)
     fits = len(shares) == n_classes
-    _need(fits, f"{where}.probabilities must hold {n_classes}, one for each class")
+    require(fits, f"{where}.probabilities must hold {n_classes}, one for each class")
     fits = not shares or (min(shares) >= 0 and math.isclose(sum(shares), 1, abs_tol=1e-6))
-    _need(fits, f"{where}.probabilities must be at least 0, and add up to 1")
+    require(fits, f"{where}.probabilities must be at least 0, and add up to 1")
     for model in rule.evidence:
         if isinstance(model, Gaussian):
             fits, lines = len(model.means) == n_classes, [model.deviations]
@@ -214,46 +209,50 @@ def _check_outcome(rules: RuleSet, rule: Rule, where: str) -> None:
             fits, lines = len(model.categories) == len(model.likelihoods), list(model.likelihoods)
         fits &= all(len(line) == n_classes and min(line) > 0 for line in lines)
         fault = f"the evidence of {model.feature!r} needs a figure above 0 for each class"
-        _need(fits, f"{where}: {fault}")
+        require(fits, f"{where}: {fault}")
 
 
 def _check_points(card: RuleSet, rule: Rule, where: str) -> None:
     n_scores, units = len(card.score_names), 1.0
-    _need(len(rule.points) == n_scores, f"{where}.points must hold {n_scores}, one for each score")
+    require(
+        len(rule.points) == n_scores, f"{where}.points must hold {n_scores}, one for each score"
+    )
     if slope := rule.slope:
         fits = slope.low < slope.high and slope.unit > 0
-        _need(fits, f"{where}.slope needs low < high and unit > 0")
+        require(fits, f"{where}.slope needs low < high and unit > 0")
         units = (max(slope.high, slope.centre) - min(slope.low, slope.centre)) / slope.unit
     most = _MOST_POINTS if card.classes else _LARGEST_AMOUNT
     fits = all(abs(points) * units <= most for points in rule.points)
-    _need(fits, f"{where}.points are too large: a line may give up to {most:g}")
+    require(fits, f"{where}.points are too large: a line may give up to {most:g}")
 
 
 def _check_costs(rules: RuleSet, costs: Costs) -> None:
     n_decisions = len(costs.decisions)
-    _need(
+    require(
         n_decisions > 1 and list(map(len, costs.table)) == [n_decisions] * len(costs.truths),
         "costs.table needs a line for each truth, with a cost for each of two or more decisions",
     )
     for label in rules.classes:
         has_line = position_of(label, costs.truths) is not None
-        _need(has_line, f"costs has no line for the class {label!r}")
+        require(has_line, f"costs has no line for the class {label!r}")
 
 
 def _check_population(population: Population, n_classes: int, numeric: set[FeatureName]) -> None:
-    _need(len(population.class_shares) == n_classes, "population needs a share per class")
-    _need(population.rows >= 0, "population.rows must be at least 0")
-    _need(len(population.period) in (0, 2), "population.period needs a first and a last time")
+    require(len(population.class_shares) == n_classes, "population needs a share per class")
+    require(population.rows >= 0, "population.rows must be at least 0")
+    require(len(population.period) in (0, 2), "population.period needs a first and a last time")
     _check_shares(population.class_shares, "population.class_shares")
     for number, spread in enumerate(population.spreads):
         fits = len(spread.values) == len(spread.shares)
         fits &= spread.feature not in numeric or all(map(is_finite_number, spread.values))
-        _need(fits, f"the population of {spread.feature!r} needs a share for each number")
+        require(fits, f"the population of {spread.feature!r} needs a share for each number")
         where = f"population.spreads[{number}]"
-        _need(len(spread.rates) in (0, len(spread.values)), f"{where} needs a rate for each value")
+        require(
+            len(spread.rates) in (0, len(spread.values)), f"{where} needs a rate for each value"
+        )
         _check_shares(spread.shares, f"{where}.shares")
         _check_shares([spread.missing], f"{where}.missing")
 
 
 def _check_shares(shares: Sequence[float], where: str) -> None:
-    _need(all(0 <= share <= 1 + 1e-9 for share in shares), f"{where} must be from 0 to 1")
+    require(all(0 <= share <= 1 + 1e-9 for share in shares), f"{where} must be from 0 to 1")

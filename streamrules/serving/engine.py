@@ -241,7 +241,7 @@ class Engine:
             answers = by_model
         else:
             answers = self._watched(
-                self.served, self.served.own_rows(rows, wall) if by_model else rows
+                self.served, self.served.read_again(rows, wall) if by_model else rows
             )
         version = self.version_name
         replies: list[Answer] = [

@@ -66,14 +66,14 @@ class Served(NamedTuple):
             monitor.review()
         return cls(version, answers, RowReader(answers, recipe, store.state, remembers), monitor)
 
-    def own_rows(self, rows: list[AskedRow], wall: float) -> list[AskedRow]:
+    def read_again(self, rows: list[AskedRow], wall: float) -> list[AskedRow]:
         """Return rows that were read for a model with the features of this card."""
-        own = []
+        for_card = []
         with Blame("x") as blame:
             for blame.place, row in enumerate(rows):
                 x = self.reader.read(row.cells, wall, row.time).x
-                own.append(replace(row, x=row.with_history(x)))
-        return own
+                for_card.append(replace(row, x=row.with_history(x)))
+        return for_card
 
     def watched(self, store: Store) -> dict[str, Any]:
         """Return what a card's monitor has seen, and up to which decision."""

@@ -115,8 +115,9 @@ def scrutinise(
     unused = {name for x in features[-100:] for name in x} - card.recipe.derived.keys()
     columns = _block_for(card, features, unused).columns
     cells, findings = Columns(columns, len(rows), card), []
-    loss = choices.misdirected(card, window, cells)
-    if (savings := choices.savings(card, window, cells)) is not None:
+    if (savings := choices.savings(card, window, cells)) is None:
+        loss = choices.misdirected(card, window, cells)
+    else:
         saving = window.scored().mean(savings * len(rows))
         loss = choices.loss_finding(saving)
         if loss and not saving.value < -saving.margin(0.8):  # It may be luck.
@@ -201,8 +202,12 @@ def compare(database: Database, terms: StoreTerms, version: Version, now: float)
     rows, features = _with_features(database, terms, condition, *values)
     if len(rows) < 2:
         return HeadToHead(len(rows))
-    # A model that learns cannot answer again, so it stands by the forecasts that it made.
-    answered = [*(_rescored(card, rows, features, terms) for card in cards), rows]
+    try:
+        blocks = [(card, _block_for(card, features)) for card in cards]
+        # A model that learns cannot answer again, so it stands by the forecasts that it made.
+        answered = [*(_rescored(card, rows, block, terms) for card, block in blocks), rows]
+    except InputError as error:
+        raise InputError(f"it cannot score the stored decisions: {error}") from None
     challenger, incumbent = (_window(each, terms) for each in answered[:2])
     ours, theirs = challenger.estimates(), incumbent.estimates()
     measure = next(iter(ours))
@@ -210,9 +215,9 @@ def compare(database: Database, terms: StoreTerms, version: Version, now: float)
         least, _ = (ours["log_loss"] - theirs["log_loss"]).interval()
         measure = "log_loss" if least > _WORSE_LOSS * theirs["log_loss"].value else measure
     if len(cards) == 2 and cards[0].costs == cards[1].costs is not None:  # Then money decides.
-        cells = [Columns(_block_for(card, features).columns, len(rows), card) for card in cards]
         savings = [
-            choices.savings(card, challenger, each) for card, each in zip(cards, cells, strict=True)
+            choices.savings(card, challenger, Columns(block.columns, len(rows), card))
+            for card, block in blocks
         ]
         if savings[0] is not None and savings[1] is not None:
             measure = "saving"
@@ -254,13 +259,10 @@ def _counts(database: Database, terms: StoreTerms, now: float) -> dict[str, Any]
 
 
 def _rescored(
-    card: RuleSet, rows: list[_Decision], features: Sequence[Row], terms: StoreTerms
+    card: RuleSet, rows: list[_Decision], block: Block, terms: StoreTerms
 ) -> list[_Decision]:
     """Put a card's own forecasts in the place of the recorded ones."""
-    try:
-        answers = CardAnswers(card).many(_block_for(card, features))
-    except InputError as error:
-        raise InputError(f"it cannot score the stored decisions: {error}") from None
+    answers = CardAnswers(card).many(block)
     choices: Sequence[str | None] = [None] * len(rows)
     if isinstance(answers, Estimates):
         forecasts = answers.values

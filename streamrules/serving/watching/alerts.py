@@ -13,7 +13,7 @@ from streamrules.data.values import FeatureName, Label
 from streamrules.errors import listing
 from streamrules.measures import outcomes
 from streamrules.measures.findings import ALERT, Finding
-from streamrules.measures.inputs import BROKEN, InputJudge, Rows
+from streamrules.measures.inputs import BROKEN, LIMIT_AFTER_A_LAPSE, CountedRows, InputJudge
 from streamrules.measures.stability import SHIFTED, WINDOW, BinCounts
 from streamrules.rules import RuleSet
 from streamrules.rules.card import phrases
@@ -42,23 +42,27 @@ def input_findings(
     }
     judge = InputJudge(rules, references, "when it was fitted" if inputs.was_fitted else "at first")
     recent, week = watched.recent(), inputs.week()
-    findings = list(judge.broken(Rows(recent.by_feature, f"the last {recent.n_rows:,} rows")))
+    findings = list(
+        judge.broken(CountedRows(recent.by_feature, f"the last {recent.n_rows:,} rows"))
+    )
     if week or watched.rows >= WINDOW:
         # Rows that have times may show only a part of each cycle, until there is a week of them.
         is_whole = week or rules.recipe.time is None
-        eases = {
+        limits = {
             name: 1.0 if is_whole else _HUGE if r.is_steady else math.inf
             for name, r in references.items()
         }
-        eases[""] = 1.0 if is_whole else math.inf
-        eases |= {
-            name: _EASIER for name in eases if {("shifted", name), ("score", name)} & {*standing}
+        limits[""] = 1.0 if is_whole else math.inf
+        limits |= {
+            name: _EASIER for name in limits if {("shifted", name), ("score", name)} & {*standing}
         }
-        eases |= dict.fromkeys(references, _EASIER / 2) if has_lapsed and is_whole else {}
-        latest = Rows(BinCounts.total(watched.parts).by_feature, f"the last {watched.rows:,} rows")
-        shifts = list(judge.shifted(latest, eases)) if watched.rows >= WINDOW else []
+        limits |= dict.fromkeys(references, LIMIT_AFTER_A_LAPSE) if has_lapsed and is_whole else {}
+        latest = CountedRows(
+            BinCounts.total(watched.parts).by_feature, f"the last {watched.rows:,} rows"
+        )
+        shifts = list(judge.shifted(latest, limits)) if watched.rows >= WINDOW else []
         if week:  # A shift must also show in the latest rows, or it has ended.
-            lasting = judge.shifted(Rows(week.by_feature, "the last week or more"), eases)
+            lasting = judge.shifted(CountedRows(week.by_feature, "the last week or more"), limits)
             sizes = {shift.feature: shift.size for shift in shifts}
             shifts = [each for each in lasting if sizes.get(each.feature, 0) >= each.size / 3]
         findings += sorted(shifts, key=lambda shift: shift.level != ALERT)
@@ -86,13 +90,13 @@ def outcome_alerts(
         return
     longer = assessment.longer or window
     is_part = rules.recipe.time is not None and not window.spans_week  # It may be an unusual part.
-    eases = {kind: _EASIER if (kind, "") in standing else 1.0 for kind in ABOUT_OUTCOMES}
+    limits = {kind: _EASIER if (kind, "") in standing else 1.0 for kind in ABOUT_OUTCOMES}
     calibration = functools.partial(
         outcomes.miscalibration,
         outcome="" if window.positive is None else phrases.outcome(rules, window.positive),
-        factor=(1 + is_part) * eases["calibration"],
+        factor=(1 + is_part) * limits["calibration"],
     )
-    ranking = functools.partial(outcomes.staleness, usual=usual, ease=eases["stale"])
+    ranking = functools.partial(outcomes.staleness, usual=usual, factor=limits["stale"])
     for kind, check, advice in (
         ("calibration", calibration, "if that lasts, fit new points"),
         ("stale", ranking, "check the outcomes, or fit a new card"),
