@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from streamrules.data.block import Block, Categorical, Column, Events, as_categorical, not_missing
+from streamrules.data.block import Block, Categorical, Column, Stamps, as_categorical, not_missing
 from streamrules.data.times import TimeScale, rounded_duration
 from streamrules.data.values import FeatureName, Label, format_value
 from streamrules.errors import option
@@ -60,10 +60,10 @@ class Checks:
     def observe(self, block: Block) -> None:
         """Sample the rows, and note their hashes and those of their ids."""
         self._sampler.add(block)
-        events, derived = block.events, self._recipe.derived
+        stamps, derived = block.stamps, self._recipe.derived
         columns = [column for name, column in block.columns.items() if name not in derived]
-        if events and events.times is not None:
-            columns.append(events.times)
+        if stamps and stamps.times is not None:
+            columns.append(stamps.times)
         if not self._n_rows:
             self._chance_alike = math.prod(_chance_of_a_match(each[:1000]) for each in columns)
         self._n_rows += len(block)
@@ -71,8 +71,8 @@ class Checks:
         for column in columns:
             hashes = _mixed(hashes + _hashes(column))
         self._rows.add(hashes)
-        if events and events.ids is not None:
-            ids = events.ids[pd.notna(events.ids) & (events.ids != "")]
+        if stamps and stamps.ids is not None:
+            ids = stamps.ids[pd.notna(stamps.ids) & (stamps.ids != "")]
             self._ids.add(_mixed(np.fromiter(map(hash, ids), np.int64, len(ids)).view(np.uint64)))
 
     def traps(self, *, sure: bool = False) -> Iterator[Finding]:
@@ -283,9 +283,9 @@ class ClassOrder:
         self._last = -1
         self._has_gaps = False
 
-    def observe(self, codes: Ints, n_classes: int, events: Events | None) -> None:
+    def observe(self, codes: Ints, n_classes: int, stamps: Stamps | None) -> None:
         """Take in the classes of the next rows, with -1 for no label."""
-        self._has_times |= bool(events and events.times is not None)
+        self._has_times |= bool(stamps and stamps.times is not None)
         if codes.min() < 0:
             self._has_gaps = True
             codes = codes[codes >= 0]
@@ -340,19 +340,19 @@ class OutcomeOrder:
         self._first = self._last = 0.0  # times
         self._scale: TimeScale | None = None
 
-    def observe(self, codes: Ints, events: Events | None) -> None:
+    def observe(self, codes: Ints, stamps: Stamps | None) -> None:
         """Take in the classes of the next rows. Only those with times and label times count."""
-        if not events or events.times is None or events.label_times is None:
+        if not stamps or stamps.times is None or stamps.label_times is None:
             return
-        times, due_times = events.times, self._timing.due_times(events)
+        times, due_times = stamps.times, self._timing.due_times(stamps)
         assert due_times is not None
         if not self._rows:
             self._first = times[0]
-        self._scale, self._last = events.scale, times[-1]
+        self._scale, self._last = stamps.scale, times[-1]
         rows = np.arange(-self._rows % self._stride, len(codes), self._stride)
         rows = rows[codes[rows] >= 0]
         self._rows += len(codes)
-        waits = [ends[rows] - times[rows] for ends in (due_times, events.label_times)]
+        waits = [ends[rows] - times[rows] for ends in (due_times, stamps.label_times)]
         added = np.column_stack([codes[rows], *waits, times[rows] - self._first])
         self._sample = np.vstack([self._sample, added])
         if len(self._sample) > 2 * _SAMPLED_WAITS:

@@ -57,8 +57,8 @@ class Windows:
             closed = max(first_row - self.warmup, 0) // self.n_rows
             first_end = self.warmup + (closed + 1) * self.n_rows - first_row
             ends = list(range(first_end, len(rows) + 1, self.n_rows))
-        if rows.events and (times := rows.events.times) is not None:
-            self._scale = rows.events.scale
+        if rows.stamps and (times := rows.stamps.times) is not None:
+            self._scale = rows.stamps.scale
             if self.n_rows:
                 self._end_times += [times[end - 1] for end in ends]
             else:

@@ -46,7 +46,7 @@ class ExampleChunk:
     """Consecutive rows of a stream that has no blocks, with the methods of a `Chunk`."""
 
     examples: list[Example]
-    events = None
+    stamps = None
 
     @classmethod
     def of(cls, examples: Sequence[Example]) -> ExampleChunk:
@@ -190,10 +190,10 @@ class RowSupply:
 
     def note_period(self, rows: Chunk) -> None:
         """Widen the period that the learners have seen to include these rows."""
-        if rows.events and rows.events.times is not None:
-            seconds = seconds_of(rows.events)
+        if rows.stamps and rows.stamps.times is not None:
+            seconds = seconds_of(rows.stamps)
             for holder in self._holders:
-                holder.period = block.extended_period(holder.period, rows.events)
+                holder.period = block.extended_period(holder.period, rows.stamps)
                 holder.pace = tuple(Pace(*getattr(holder, "pace", ())).after(seconds))
 
     def leave_history(self) -> None:

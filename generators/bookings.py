@@ -6,7 +6,7 @@ import numpy as np
 
 from generators.base import ROWS_PER_BLOCK, fixed_seed, random_for
 from streamrules import arguments
-from streamrules.data.block import Block, Categorical, Column, Events
+from streamrules.data.block import Block, Categorical, Column, Stamps
 from streamrules.data.times import TimeScale
 from streamrules.data.values import FeatureName
 from streamrules.streams.stream import Stream
@@ -85,5 +85,5 @@ class Bookings(Stream):
             times = (_START + elapsed) * 10**9
             label_times = times + wait.astype(np.int64) * 10**9
             cells = times.view("M8[ns]")
-            events = Events(rows + 1, "row", rows + 1, cells, times, label_times, TimeScale(True))
-            yield Block(columns, labels, events=events)
+            stamps = Stamps(rows + 1, "row", rows + 1, cells, times, label_times, TimeScale(True))
+            yield Block(columns, labels, stamps=stamps)

@@ -167,7 +167,7 @@ class _Turn:
 
 def _cursor(concept: Iterable[Example]) -> BlockCursor:
     """Read a concept without its times, since the concepts share no clock."""
-    return BlockCursor(replace(block, events=None) for block in blocks_of(concept))
+    return BlockCursor(replace(block, stamps=None) for block in blocks_of(concept))
 
 
 def _mixed(old: BlockCursor, new: BlockCursor, is_new: Flags) -> Block:

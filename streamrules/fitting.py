@@ -219,7 +219,7 @@ def _share_within(capacity: Capacity, stream: Any, recipe: Recipe, until: object
         return capacity.n_rows / capacity.per
     parts, scale = [], None
     for block in blocks_of(stream):
-        if (scale := block.events.scale if block.events else None) is None:
+        if (scale := block.stamps.scale if block.stamps else None) is None:
             break
         parts.append(times_of(block))
     if scale is None:

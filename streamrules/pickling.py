@@ -26,7 +26,7 @@ HOMES = {
     "streamrules": """Answers BatchLearner Block Boosting BoostingRegressor CREA CostSensitive
         Discretizer Estimates IDRA MOAClassifier MOADetector MOARegressor OnePage OnePageRegressor
         Recipe RuleTableLearner Scorecard ScorecardRegressor VFDR Watched""",
-    "streamrules.data.block": "Backlog Categorical Events",
+    "streamrules.data.block": "Backlog Categorical Stamps",
     "streamrules.data.ranges": "Range Unplaced",
     "streamrules.data.schema": "Schema",
     "streamrules.data.times": "TimeScale",

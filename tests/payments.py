@@ -53,7 +53,7 @@ def rows_of(log):
     return json.loads(log.drop(columns=["known", "outcome"]).to_json(orient="records"))
 
 
-def events(log):
+def stamps(log):
     """Yield the time and the message of each row, and of each label known by the last row."""
     labelled = log.assign(row=range(len(log))).dropna(subset="outcome")
     labels = list(labelled.sort_values(["known", "row"]).itertuples())

@@ -81,7 +81,7 @@ class DataFile:
             columns[name] = scale.numbers(series_from(columns[name]))
         if self.target_bins is not None:
             labels = as_categorical(balanced_classes(labels.tolist(), self.target_bins))
-        block = Block(columns, labels, block.weights, block.events)
+        block = Block(columns, labels, block.weights, block.stamps)
         return block[np.random.default_rng(seed).permutation(len(block))] if self.shuffle else block
 
     @functools.cached_property

@@ -38,8 +38,8 @@ class PredictionWriter:
             if isinstance(given, Answers):
                 classifiers[prefix] = given
                 self._classes.setdefault(prefix, {}).update(dict.fromkeys(given.classes))
-        if events := rows.events:
-            carried = {"id": events.ids, "time": events.time_cells}
+        if stamps := rows.stamps:
+            carried = {"id": stamps.ids, "time": stamps.time_cells}
             columns |= {name: cells for name, cells in carried.items() if cells is not None}
         pickle.dump((columns, classifiers), self._spool)
         self._rows += len(rows)

@@ -106,8 +106,8 @@ class Classification:
         outcomes = self._baselines.mark(batch)
         if self.costs:
             Costs.checked(self.costs, self.true_classes.by_code)
-        self._class_order.observe(self._baselines.codes, len(self.true_classes), rows.events)
-        self._outcome_order.observe(self._baselines.codes, rows.events)
+        self._class_order.observe(self._baselines.codes, len(self.true_classes), rows.stamps)
+        self._outcome_order.observe(self._baselines.codes, rows.stamps)
         outcomes["weight"][unscored] = 0
         return outcomes
 

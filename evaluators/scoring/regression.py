@@ -61,7 +61,7 @@ class Regression:
             return numbers_of(rows)
         except RowError as error:
             number = self._rows + error.row + 1
-            place = rows.events.place(error.row) if rows.events else f"row {number}"
+            place = rows.stamps.place(error.row) if rows.stamps else f"row {number}"
             raise InputError(f"{place}: {error.cause}; for classes, use a classifier") from None
 
     def _guesses(self, batch: Batch, learned: Floats) -> dict[str, Floats]:

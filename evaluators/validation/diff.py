@@ -358,10 +358,10 @@ def diff(
         )
         n_rows = 0
         for blocks in _in_step(*itertools.starmap(counted_blocks, passes)):
-            events, numbers = blocks[0].events, np.arange(n_rows, n_rows := n_rows + len(blocks[0]))
-            scale = events.scale if events else None
+            stamps, numbers = blocks[0].stamps, np.arange(n_rows, n_rows := n_rows + len(blocks[0]))
+            scale = stamps.scale if stamps else None
             table = answers_side_by_side(before, after, *blocks)
-            table.insert(0, "id", numbers + 1 if not events or events.ids is None else events.ids)
+            table.insert(0, "id", numbers + 1 if not stamps or stamps.ids is None else stamps.ids)
             start = moment("since", since, recipe, scale)
             yield (
                 table

@@ -45,7 +45,7 @@ def _is_sorted(stream: Stream) -> bool:
         return bool((steps > 0).any() != (steps < 0).any())
     order, classes = ClassOrder(), Meanings()
     for block in blocks:
-        if block.events and block.events.times is not None:
+        if block.stamps and block.stamps.times is not None:
             return False
         codes = list(map(classes.add, block.labels.values))
         order.observe(block.labels.mapped(codes, -1, np.int64), len(classes), None)

@@ -94,7 +94,7 @@ class EvidenceReader:
             self._checks.observe(block)
             if not self.numeric:
                 classes = list(map(self._classes.add, block.labels.values))
-                self._order.observe(block.labels.mapped(classes, -1, np.int64), block.events)
+                self._order.observe(block.labels.mapped(classes, -1, np.int64), block.stamps)
         counting.check()
         if not (sample := self._sampler.sample()):
             raise InputError("there is nothing to validate on: no row there has a settled outcome")
@@ -189,8 +189,8 @@ class EvidenceReader:
 
 def _before_start(past: _PlacedBlocks, stream: Stream) -> _PlacedBlocks:
     """Leave out the past from when a stream begins, which would otherwise count twice."""
-    events = next(blocks_of(stream)).events
-    start = None if events is None or events.times is None else events.times[0]
+    stamps = next(blocks_of(stream)).stamps
+    start = None if stamps is None or stamps.times is None else stamps.times[0]
     for block, places in past:
         stop = None if start is None else int(places.searchsorted(start))
         yield block[:stop], places[:stop]

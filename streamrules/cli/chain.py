@@ -15,14 +15,14 @@ from streamrules.base import modelfile
 from streamrules.base.inspection import classes_of, history_of, innermost, recipe_of
 from streamrules.base.readable import ReadableLearner
 from streamrules.cli import models
-from streamrules.data.block import Block, Categorical, Chunk, Events
+from streamrules.data.block import Block, Categorical, Chunk, Stamps
 from streamrules.data.meaning import as_label, position_of
 from streamrules.errors import InputError
 from streamrules.logs.recipe import NO_RECIPE, settle
 from streamrules.logs.repeats import RowsHad
 from streamrules.logs.room import Handover, WaitingRoom, count_labels
 from streamrules.logs.slips import Pace, StepLimit, placing_labels
-from streamrules.logs.timing import events_of
+from streamrules.logs.timing import stamps_of
 from streamrules.readers.log import OutcomeTable
 from streamrules.readers.read import TableStream
 from streamrules.readers.settling import Expected
@@ -109,10 +109,10 @@ class Chain:
             chunks = self._rows_had.checked(chunks, counted)
         for rows in chunks:
             numbers = np.arange(n_before, n_before := n_before + len(rows)) + 1
-            events = rows.events or Events(numbers, "row")
-            self._check_labels(rows.labels, events.place_and_id)
-            pace = limit.steps(pace, events) if self._resume else pace
-            limit.check_label_times(rows.labels, events, self._timing, events.place_and_id)
+            stamps = rows.stamps or Stamps(numbers, "row")
+            self._check_labels(rows.labels, stamps.place_and_id)
+            pace = limit.steps(pace, stamps) if self._resume else pace
+            limit.check_label_times(rows.labels, stamps, self._timing, stamps.place_and_id)
             yield rows
 
     def _label_waiting_rows(self, outcomes: OutcomeTable) -> None:
@@ -122,11 +122,11 @@ class Chain:
         if not rows:
             return
         ids, times = np.array([row.id for row in rows], object), [row.time for row in rows]
-        events = Events(np.arange(len(rows)), "row", ids)
+        stamps = Stamps(np.arange(len(rows)), "row", ids)
         if None not in times:
-            events = replace(events, times=np.array(times), scale=scale)
-        joined = outcomes.joined(Block({}, Categorical.of(row.label for row in rows), None, events))
-        known = events_of(joined).label_times
+            stamps = replace(stamps, times=np.array(times), scale=scale)
+        joined = outcomes.joined(Block({}, Categorical.of(row.label for row in rows), None, stamps))
+        known = stamps_of(joined).label_times
         label_times = [None] * len(rows) if known is None else known.tolist()
         labelled, was_unlabelled = [], np.array([row.label is None for row in rows])
         for row, label, label_time in zip(rows, joined.labels.tolist(), label_times, strict=True):
@@ -142,7 +142,7 @@ class Chain:
 
         self._check_labels(arrived.labels, place_of)
         limit = StepLimit(self._max_step, now := time.time(), now)
-        limit.check_label_times(arrived.labels, events_of(arrived), self._timing, place_of)
+        limit.check_label_times(arrived.labels, stamps_of(arrived), self._timing, place_of)
         with placing_labels(arrived.labels, place_of):
             count_labels(history_of(self.model), recipe_of(self.model).timing, labelled)
 

@@ -1,6 +1,6 @@
 """Blocks: consecutive rows of a stream, held by column, and a learner's answers for them.
 
-A `Block` has a `Column` for each feature, labels, weights, and for a log its `Events`. A
+A `Block` has a `Column` for each feature, labels, weights, and for a log its `Stamps`. A
 `Backlog` queues rows, as a sliding window or a delay.
 """
 
@@ -104,7 +104,7 @@ Column: TypeAlias = NDArray[Any] | Categorical
 
 @picklable
 @dataclass(frozen=True)
-class Events:
+class Stamps:
     """The ids, times and keys of consecutive rows of a log. Each may be absent."""
 
     lines: NDArray[Any]  # Where each row is in its source.
@@ -117,7 +117,7 @@ class Events:
     keys: NDArray[Any] | None = None  # [row, key of the history]
 
     @classmethod
-    def join(cls, parts: Sequence[Events]) -> Events:
+    def join(cls, parts: Sequence[Stamps]) -> Stamps:
         """Lay parts end to end, keeping the columns that all of them have."""
         joined: dict[str, Any] = {}
         for name in _arrays_of(parts[0]):
@@ -126,7 +126,7 @@ class Events:
             joined[name] = np.concatenate(arrays) if in_all else None
         return dataclasses.replace(parts[0], **joined)
 
-    def __getitem__(self, rows: slice | Ints | Flags) -> Events:
+    def __getitem__(self, rows: slice | Ints | Flags) -> Stamps:
         arrays = {name: array[rows] for name, array in _arrays_of(self).items()}
         return dataclasses.replace(self, **arrays)
 
@@ -140,8 +140,8 @@ class Events:
         return self.place(row) + ("" if row_id is None else f" (id {row_id})")
 
 
-def _arrays_of(events: Events) -> dict[str, Any]:
-    return {name: value for name, value in vars(events).items() if isinstance(value, np.ndarray)}
+def _arrays_of(stamps: Stamps) -> dict[str, Any]:
+    return {name: value for name, value in vars(stamps).items() if isinstance(value, np.ndarray)}
 
 
 @picklable
@@ -158,7 +158,7 @@ class Block:
     columns: dict[FeatureName, Column]
     labels: Categorical
     weights: Floats | None = None
-    events: Events | None = None
+    stamps: Stamps | None = None
 
     def __repr__(self) -> str:
         return f"<Block of {len(self):,} rows>"
@@ -176,8 +176,8 @@ class Block:
         columns = {name: join_columns([_column(block, name) for block in blocks]) for name in names}
         weighted = any(block.weights is not None for block in blocks)
         weights = np.concatenate([block.row_weights() for block in blocks]) if weighted else None
-        events = [block.events for block in blocks if block.events]
-        joined = Events.join(events) if len(events) == len(blocks) > 0 else None
+        stamps = [block.stamps for block in blocks if block.stamps]
+        joined = Stamps.join(stamps) if len(stamps) == len(blocks) > 0 else None
         return cls(columns, _join_categorical([block.labels for block in blocks]), weights, joined)
 
     def __len__(self) -> int:
@@ -186,7 +186,7 @@ class Block:
     def __getitem__(self, rows: slice | Ints) -> Block:
         columns = {name: column[rows] for name, column in self.columns.items()}
         weights = None if self.weights is None else self.weights[rows]
-        return Block(columns, self.labels[rows], weights, self.events and self.events[rows])
+        return Block(columns, self.labels[rows], weights, self.stamps and self.stamps[rows])
 
     def __iter__(self) -> Iterator[Example]:
         if self.weights is None:
@@ -235,7 +235,7 @@ class Chunk(Protocol):
     def weights(self) -> Floats | None: ...
 
     @property
-    def events(self) -> Events | None: ...
+    def stamps(self) -> Stamps | None: ...
 
     @classmethod
     def of(cls, examples: Sequence[Example]) -> Self: ...
@@ -460,9 +460,9 @@ def checked_weights(weights: Any) -> Floats:
     return array
 
 
-def extended_period(period: tuple[str, ...], events: Events | None) -> tuple[str, ...]:
+def extended_period(period: tuple[str, ...], stamps: Stamps | None) -> tuple[str, ...]:
     """Extend a period, which is a first and a last time as text, over some later rows."""
-    if events is None or events.times is None or events.scale is None or not len(events.times):
+    if stamps is None or stamps.times is None or stamps.scale is None or not len(stamps.times):
         return period
-    first, last = map(events.scale.written, events.times[[0, -1]].tolist())
+    first, last = map(stamps.scale.written, stamps.times[[0, -1]].tolist())
     return period[0] if period else first, last

@@ -6,7 +6,7 @@ import pandas as pd
 from streamrules.data.block import Block, Categorical
 from streamrules.errors import InputError, listing
 from streamrules.jit.arrays import Ints
-from streamrules.logs.timing import events_of, times_of
+from streamrules.logs.timing import stamps_of, times_of
 
 
 class Copies:
@@ -20,14 +20,14 @@ class Copies:
 
     def originals(self, block: Block) -> tuple[Block, Ints]:
         """Return a block after the kept rows, and the place there of each row's first copy."""
-        events = block.events
-        if not len(block) or events is None or events.ids is None or events.times is None:
+        stamps = block.stamps
+        if not len(block) or stamps is None or stamps.ids is None or stamps.times is None:
             return block, np.arange(len(block))
         parts = [self._latest, block] if self._latest else [block]
-        ids = np.concatenate([np.asarray(events_of(part).ids, object) for part in parts])
+        ids = np.concatenate([np.asarray(stamps_of(part).ids, object) for part in parts])
         are_unique = len({*ids.tolist()}) == len(ids)
         # Joining is slow, and needed only for a copy or a moment that outlasts the block.
-        rows = block if are_unique and events.times[0] < events.times[-1] else Block.join(parts)
+        rows = block if are_unique and stamps.times[0] < stamps.times[-1] else Block.join(parts)
         times, places = times_of(rows), np.arange(len(rows))
         self._latest = rows[int(times.searchsorted(times[-1])) :]
         if are_unique:

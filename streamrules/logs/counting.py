@@ -15,7 +15,7 @@ from streamrules.logs.copies import Copies
 from streamrules.logs.history.needs import HistoryTally, Needs, is_beginning
 from streamrules.logs.history.state import Counted, History, key_column, moments_of
 from streamrules.logs.slips import check_classes, placing_labels
-from streamrules.logs.timing import events_of, scale_of, times_of
+from streamrules.logs.timing import scale_of, stamps_of, times_of
 
 if TYPE_CHECKING:
     from streamrules.logs.recipe import Recipe
@@ -103,8 +103,8 @@ class Counting:
             columns.pop(name, None)
         keys = [key_column(block, name) for name in self.recipe.history]
         cells = [column.mapped(column.values, None, object) for column in keys]
-        events = replace(events_of(block), keys=np.column_stack(cells))
-        return replace(block, columns=columns, events=events)
+        stamps = replace(stamps_of(block), keys=np.column_stack(cells))
+        return replace(block, columns=columns, stamps=stamps)
 
 
 class _Counter:
@@ -125,7 +125,7 @@ class _Counter:
         if len(late := np.flatnonzero(is_copy & labelled & ~labelled[originals])):
             self.add_labels(rows[late])
         new = block[np.flatnonzero(~is_copy[n_kept:])] if is_copy.any() else block
-        with placing_labels(new.labels, events_of(new).place_and_id):
+        with placing_labels(new.labels, stamps_of(new).place_and_id):
             counted = self._history.add(new, self._recipe.timing)
         self.tally.observe(new, counted)
         places = ((~is_copy).cumsum() - 1)[originals]
@@ -142,7 +142,7 @@ class _Counter:
     def _note_labels(self, block: Block) -> None:
         needs = self.tally.needs
         self.tally.has_outcomes |= bool((block.labels.codes >= 0).any())
-        with placing_labels(block.labels, events_of(block).place_and_id):
+        with placing_labels(block.labels, stamps_of(block).place_and_id):
             if needs.n_labels:
                 met = (y for _, y in block.labels.first_rows() if not is_blank(y))
                 labels = [as_label(y, needs.classes) for y in met]
@@ -190,7 +190,7 @@ class _PastMerger:
 
     def _not_in(self, log: Block, past: Block, counter: _Counter) -> Block:
         """Leave out past rows that the log has too. Their outcomes count, if it lacks those."""
-        log_ids, past_ids = events_of(log).ids, events_of(past).ids
+        log_ids, past_ids = stamps_of(log).ids, stamps_of(past).ids
         if log_ids is None or past_ids is None:
             if times_of(past)[-1] > times_of(log)[0]:
                 raise InputError(

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from streamrules.data import tables
-from streamrules.data.block import Block, Categorical, Column, Events
+from streamrules.data.block import Block, Categorical, Column, Stamps
 from streamrules.data.meaning import as_code, is_blank, is_gap
 from streamrules.data.values import FeatureName, Row, is_missing
 from streamrules.errors import InputError, listing
@@ -192,8 +192,8 @@ class FeatureMaker:
                 raise InputError(f"the times of {reader.name!r} {label_scale.unlike(scale)}")
         ids = frame[recipe.id].to_numpy(object) if recipe.id in frame else None
         numbers = np.arange(1, len(frame) + 1)
-        events = Events(numbers, "row", ids, None, times, label_times, recipe.scale)
-        return Block(keys, labels, None, events)
+        stamps = Stamps(numbers, "row", ids, None, times, label_times, recipe.scale)
+        return Block(keys, labels, None, stamps)
 
     def _times(
         self, frame: pd.DataFrame, reader: TimeReader, read: Callable[..., Times | None]

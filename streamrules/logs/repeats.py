@@ -44,7 +44,7 @@ class RowsHad:
         for block in blocks:
             digests = _digests(block, ignored)
             if (repeated := self._repeated(block, digests, earlier)).any():
-                place = f"{block.events.place(int(repeated.argmax()))}: " if block.events else ""
+                place = f"{block.stamps.place(int(repeated.argmax()))}: " if block.stamps else ""
                 raise InputError(f"{place}the model has had some of these rows; {_ADVICE}")
             self._rows = np.append(self._rows, digests)[-_ROWS_KEPT:]
             total, n_rows = (total + int(digests.sum())) % 2**64, n_rows + len(block)
@@ -58,7 +58,7 @@ class RowsHad:
         """Flag the rows that are among the `earlier`, unless that may be chance."""
         repeated = self._late(block, can_tell=len(earlier) > 0)
         is_known = np.isin(digests, earlier)
-        repeated |= bool(block.events) and _are_distinct(earlier)
+        repeated |= bool(block.stamps) and _are_distinct(earlier)
         repeated &= is_known
         if not is_known.any() or len(earlier) < _RUN:
             return repeated
@@ -71,14 +71,14 @@ class RowsHad:
 
     def _late(self, block: Block, can_tell: bool) -> Flags:
         """Flag the rows before the latest. Refuse those of which it cannot tell if they are new."""
-        events = block.events
-        if events is None or events.times is None or events.scale is None:
+        stamps = block.stamps
+        if stamps is None or stamps.times is None or stamps.scale is None:
             return np.zeros(len(block), np.bool_)
-        scale = events.scale
-        lags = self._latest - seconds_of(events)
+        scale = stamps.scale
+        lags = self._latest - seconds_of(stamps)
         if lags[0] > (DAY if can_tell else _ROUNDING):
             raise InputError(
-                f"this source starts at {scale.written(events.times[0])}, but the model has had "
+                f"this source starts at {scale.written(stamps.times[0])}, but the model has had "
                 f"rows up to {scale.written(scale.at(self._latest))}; give only the rows that came "
                 "since, or resume an earlier copy"
             )
@@ -88,10 +88,10 @@ class RowsHad:
 def _digests(block: Block, ignored: Container[FeatureName]) -> Digests:
     """Return a number for each row. A log's labels have no part in it, since they come later."""
     columns = {repr(name): column for name, column in block.columns.items() if name not in ignored}
-    if (events := block.events) is None:
+    if (stamps := block.stamps) is None:
         columns["label"] = block.labels
     else:
-        named = {"id": events.ids, "time": events.times}
+        named = {"id": stamps.ids, "time": stamps.times}
         columns |= {name: cells for name, cells in named.items() if cells is not None}
     digests = np.zeros(len(block), np.uint64)
     for name, column in columns.items():

@@ -13,7 +13,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from streamrules.data.block import Block, Categorical, Chunk, Events
+from streamrules.data.block import Block, Categorical, Chunk, Stamps
 from streamrules.data.times import TimeScale
 from streamrules.data.values import Label, Row
 from streamrules.errors import InputError
@@ -253,10 +253,10 @@ class Handover:
 
     def begin(self, first: Chunk, by_time: bool, timing: Timing) -> Iterator[Numbered]:
         """Yield the waiting rows that the schedule needs, in a chunk like the file's first."""
-        room, events = self.room, first.events
-        start = None if events is None or events.times is None else events.times[0].item()
-        if events and events.scale:
-            room.rescale(events.scale)
+        room, stamps = self.room, first.stamps
+        start = None if stamps is None or stamps.times is None else stamps.times[0].item()
+        if stamps and stamps.scale:
+            room.rescale(stamps.scale)
         # Rows without labels count towards a delay in rows. One with an id may yet get its label.
         counted_from = room.meter.rows - (0 if by_time else timing.delay_rows)
         due = {n for n, row in room.rows.items() if timing.assumes_label or row.label is not None}
@@ -271,15 +271,15 @@ class Handover:
             times = np.array([start if row.time is None else row.time for row in rows])
             pairs = zip(rows, times.tolist(), strict=True)
             known = np.array([time if r.label_time is None else r.label_time for r, time in pairs])
-            events = Events(numbers, "row", times=times, label_times=known, scale=room.scale)
-            chunk = replace(chunk, events=events)
+            stamps = Stamps(numbers, "row", times=times, label_times=known, scale=room.scale)
+            chunk = replace(chunk, stamps=stamps)
         yield chunk, numbers
 
     def foreseen(self, rows: Chunk, first: int) -> Flags:
         """Flag the rows that are asked before a label was due which the model has learned."""
         flagged = np.arange(first, first + len(rows)) < self.room.scored_from
-        if self.room.scored_since is not None and rows.events and rows.events.times is not None:
-            flagged |= rows.events.times < self.room.scored_since
+        if self.room.scored_since is not None and rows.stamps and rows.stamps.times is not None:
+            flagged |= rows.stamps.times < self.room.scored_since
         self.n_foreseen += int(flagged.sum())
         return flagged
 
@@ -296,11 +296,11 @@ def _rows_of(chunk: Chunk, numbers: Ints) -> Iterator[WaitingRow]:
     def cells(column: NDArray[Any] | None) -> list[Any]:
         return [None] * len(chunk) if column is None else column.tolist()
 
-    events = chunk.events or Events(numbers, "row")
-    never = events.scale and events.scale.never
-    ids = [None if row_id is None else str(row_id) for row_id in cells(events.ids)]
-    known = [None if time == never else time for time in cells(events.label_times)]
-    columns = numbers.tolist(), chunk, ids, cells(events.times), known, cells(events.keys)
+    stamps = chunk.stamps or Stamps(numbers, "row")
+    never = stamps.scale and stamps.scale.never
+    ids = [None if row_id is None else str(row_id) for row_id in cells(stamps.ids)]
+    known = [None if time == never else time for time in cells(stamps.label_times)]
+    columns = numbers.tolist(), chunk, ids, cells(stamps.times), known, cells(stamps.keys)
     for number, (x, label, *options), row_id, time, label_time, keys in zip(*columns, strict=True):
         weight = options[0].get("w", 1.0) if options else 1.0
         yield WaitingRow(number, x, row_id, time, label, label_time, weight, keys=keys)

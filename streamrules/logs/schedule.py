@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from streamrules.data.block import Backlog, Block, Categorical, Chunk, Events
+from streamrules.data.block import Backlog, Block, Categorical, Chunk, Stamps
 from streamrules.data.meaning import as_builtin, as_label, folded
 from streamrules.data.values import Label
 from streamrules.data.vocabulary import Vocabulary
@@ -19,7 +19,7 @@ from streamrules.errors import InputError, listing, option, warn
 from streamrules.jit.arrays import Flags, Ints
 from streamrules.logs.room import Handover, HorizonMeter, Numbered, WaitingRoom
 from streamrules.logs.slips import is_misspelling
-from streamrules.logs.timing import Times, Timing, events_of, scale_of, times_of
+from streamrules.logs.timing import Times, Timing, scale_of, stamps_of, times_of
 
 
 class Batch(NamedTuple):
@@ -124,7 +124,7 @@ class Schedule:
                 yield batch
                 self._has_released |= len(batch.train) > 0
                 self._n_rows += len(part)
-                has_ids = part.events and part.events.ids is not None
+                has_ids = part.stamps and part.stamps.ids is not None
                 if self._continues and has_ids and not self._deadlines:
                     unlabelled = np.flatnonzero(part.labels.codes < 0)
                     self._unlabelled.append(_for_handover(part, numbers).take(unlabelled))
@@ -147,7 +147,7 @@ class Schedule:
         elif not self._deadlines:
             waiting += zip(by_rows, self._row_numbers.held(), strict=True)
             waiting += [(by_time.block, by_time.numbers)] if by_time else []
-            waiting += [(rows, events_of(rows).lines) for rows in self._unlabelled if len(rows)]
+            waiting += [(rows, stamps_of(rows).lines) for rows in self._unlabelled if len(rows)]
         if self._handover:
             room.learned_early = sum(int((rows.labels.codes >= 0).sum()) for rows in released)
             room.learned_until = by_time.due_times[-1].item() if by_time else None
@@ -155,7 +155,7 @@ class Schedule:
         return [Batch.to_learn(rows) for rows in released]
 
     def _goes_by_time(self, rows: Chunk) -> bool:
-        return self.timing.due_times(rows.events and rows.events[:1]) is not None
+        return self.timing.due_times(rows.stamps and rows.stamps[:1]) is not None
 
     def _labelled(self, chunks: Iterable[Chunk]) -> Iterator[Numbered]:
         numbered = self._numbered(with_times(chunks, "delay") if self.timing.duration else chunks)
@@ -168,10 +168,10 @@ class Schedule:
             if self._handover and start == self._first:
                 by_time = self._goes_by_time(rows)
                 yield from self._handover.begin(rows, by_time, self.timing)
-            if rows.events and rows.events.times is not None:
-                latest = rows.events.times[-1].item()
+            if rows.stamps and rows.stamps.times is not None:
+                latest = rows.stamps.times[-1].item()
                 self._room.clock = max(latest, self._room.clock or latest)
-                self.has_label_times = rows.events.label_times is not None
+                self.has_label_times = rows.stamps.label_times is not None
                 if self.has_label_times and not self._deadlines:
                     _refuse_untimed_labels(rows, rows.labels.codes >= 0)
             yield rows, np.arange(start, start + len(rows))
@@ -206,9 +206,9 @@ class Schedule:
         return batch
 
     def _enqueue(self, rows: Chunk, numbers: Ints) -> None:
-        due_times = self.timing.due_times(rows.events)
+        due_times = self.timing.due_times(rows.stamps)
         assert isinstance(rows, Block) and due_times is not None
-        held = _for_handover(rows, numbers) if self._continues else replace(rows, events=None)
+        held = _for_handover(rows, numbers) if self._continues else replace(rows, stamps=None)
         self._by_time.add(held, due_times, numbers)
 
     def _share_of_labels(self, rows: _Chunk, numbers: Ints) -> _Chunk:
@@ -333,7 +333,7 @@ class _Deadlines:
         assumed = labels.add(as_label(self._otherwise, self._classes))
         self._check_if_new(labels.by_code[assumed])
         in_time = rows.labels.codes >= 0
-        if isinstance(rows, Block) and rows.events and rows.events.label_times is not None:
+        if isinstance(rows, Block) and rows.stamps and rows.stamps.label_times is not None:
             if not self._timing.duration:
                 raise InputError(
                     f"{option('otherwise')} needs to know how long to wait for a label; give a "
@@ -342,8 +342,8 @@ class _Deadlines:
             is_news = [folded(y) != folded(self._otherwise) for y in rows.labels.values]
             _refuse_untimed_labels(rows, rows.labels.mapped(is_news, False, np.bool_))
             timing = self._timing.on(scale_of(rows))
-            in_time &= ~timing.is_late(times_of(rows), rows.events.label_times)
-            rows = replace(rows, events=replace(rows.events, label_times=None))
+            in_time &= ~timing.is_late(times_of(rows), rows.stamps.label_times)
+            rows = replace(rows, stamps=replace(rows.stamps, label_times=None))
         codes = np.where(in_time, rows.labels.codes, assumed)
         codes[pending] = -1
         return rows.relabelled(Categorical(codes, tuple(labels))), numbers
@@ -366,12 +366,12 @@ class _Deadlines:
 
 
 def _refuse_untimed_labels(rows: Chunk, labelled: Flags) -> None:
-    events = events_of(rows)
-    if (untimed := labelled & (events.label_times == scale_of(rows).never)).any():
+    stamps = stamps_of(rows)
+    if (untimed := labelled & (stamps.label_times == scale_of(rows).never)).any():
         row = int(untimed.argmax())
         (label,) = rows.labels[row : row + 1].tolist()
         raise InputError(
-            f"{events.place(row)} has the label {label!r} but no label time; fill that in or "
+            f"{stamps.place(row)} has the label {label!r} but no label time; fill that in or "
             f"empty the label, or if no news means {label!r}, say {option('otherwise', label)} "
             f"with a {option('delay')}"
         )
@@ -379,17 +379,17 @@ def _refuse_untimed_labels(rows: Chunk, labelled: Flags) -> None:
 
 def _for_handover(rows: Chunk, numbers: Ints) -> Block:
     """Give rows all that a handover needs, in one form whichever file they are from."""
-    events = events_of(rows)
-    ids = np.full(len(rows), None) if events.ids is None else events.ids.astype(object)
-    known = events.times if events.label_times is None else events.label_times
-    uniform = Events(numbers, "row", ids, None, events.times, known, events.scale, events.keys)
-    return replace(cast("Block", rows), events=uniform)
+    stamps = stamps_of(rows)
+    ids = np.full(len(rows), None) if stamps.ids is None else stamps.ids.astype(object)
+    known = stamps.times if stamps.label_times is None else stamps.label_times
+    uniform = Stamps(numbers, "row", ids, None, stamps.times, known, stamps.scale, stamps.keys)
+    return replace(cast("Block", rows), stamps=uniform)
 
 
 def with_times(chunks: Iterable[_Chunk], name: str) -> Iterator[_Chunk]:
     """Pass on the chunks of a stream, once it is clear that the duration `name` applies to it."""
     for number, rows in enumerate(chunks):
-        if rows.events is None or rows.events.times is None:
+        if rows.stamps is None or rows.stamps.times is None:
             raise InputError(
                 f"a {name} that is a duration needs the time of each row; read the stream with "
                 f"{option('time', 'COLUMN')}, or give a whole number of rows"
@@ -397,7 +397,7 @@ def with_times(chunks: Iterable[_Chunk], name: str) -> Iterator[_Chunk]:
             )
         if number == 0 and not (scale_of(rows).dates or scale_of(rows).unit):
             advice = f"state their unit, as in {option('time_format', 's')} or 'ms' or 'excel'"
-            if not 1e8 < rows.events.times[0] < 1e10:  # Unix times from 1973 to 2286.
+            if not 1e8 < rows.stamps.times[0] < 1e10:  # Unix times from 1973 to 2286.
                 raise InputError(f"a {name} cannot be set against plain numbers; {advice}")
             warn(f"the times are plain numbers, which {option(name)} takes for seconds; {advice}")
         yield rows

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self, cast
 
 import numpy as np
 
-from streamrules.data.block import Categorical, Events
+from streamrules.data.block import Categorical, Stamps
 from streamrules.data.meaning import as_label, folded, position_of
 from streamrules.data.times import TimeScale, rounded_duration
 from streamrules.data.values import Label
@@ -101,11 +101,11 @@ def is_misspelling(first: Label, second: Label) -> bool:
     return is_near or sorted(short) == sorted(long)
 
 
-def seconds_of(events: Events | None) -> Floats:
+def seconds_of(stamps: Stamps | None) -> Floats:
     """Return the rows' times in seconds, or no numbers at all if they have no times."""
-    if events is None or events.times is None or events.scale is None:
+    if stamps is None or stamps.times is None or stamps.scale is None:
         return np.zeros(0)
-    return np.asarray(events.scale.seconds(cast("float", events.times)))  # It takes arrays too.
+    return np.asarray(stamps.scale.seconds(cast("float", stamps.times)))  # It takes arrays too.
 
 
 class Pace(NamedTuple):
@@ -164,28 +164,28 @@ class StepLimit(NamedTuple):
             )
         return Pace(seconds, pace.longest_gap)
 
-    def steps(self, pace: Pace, events: Events | None) -> Pace:
+    def steps(self, pace: Pace, stamps: Stamps | None) -> Pace:
         """Return the pace after some consecutive rows, or refuse the first that leaps."""
-        if events is None or events.times is None or events.scale is None:
+        if stamps is None or stamps.times is None or stamps.scale is None:
             return pace
-        seconds, start = seconds_of(events), 0
+        seconds, start = seconds_of(stamps), 0
         is_long = np.diff(seconds, prepend=pace.latest) > self._seconds(longest_gap=1)
         for row in np.flatnonzero(is_long).tolist():
             try:
-                pace = self.step(pace.after(seconds[start:row]), events.times[row], events.scale)
+                pace = self.step(pace.after(seconds[start:row]), stamps.times[row], stamps.scale)
             except InputError as error:
-                raise InputError(f"{events.place(row)}: {error}") from None
+                raise InputError(f"{stamps.place(row)}: {error}") from None
             start = row
         return pace.after(seconds[start:])
 
     def check_label_times(
-        self, labels: Categorical, events: Events, timing: Timing, place: Callable[[int], str]
+        self, labels: Categorical, stamps: Stamps, timing: Timing, place: Callable[[int], str]
     ) -> None:
         """Refuse a label that is dated over half a year beyond both now and its row's delay."""
-        scale, known = events.scale, events.label_times
-        if known is None or events.times is None or not (scale and (scale.dates or scale.unit)):
+        scale, known = stamps.scale, stamps.label_times
+        if known is None or stamps.times is None or not (scale and (scale.dates or scale.unit)):
             return
-        reached = np.maximum(seconds_of(events) + timing.duration.total_seconds(), self.now)
+        reached = np.maximum(seconds_of(stamps) + timing.duration.total_seconds(), self.now)
         leaps = scale.seconds(cast("float", known)) - reached
         is_far = (leaps > max(self._seconds(0), _FIRST_STEP)) & (known != scale.never)
         for row, label in labels.first_rows(is_far) if is_far.any() else ():

@@ -8,7 +8,7 @@ from typing import Any, Self, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from streamrules.data.block import Chunk, Events
+from streamrules.data.block import Chunk, Stamps
 from streamrules.data.times import TimeScale
 from streamrules.data.values import Label
 
@@ -94,13 +94,13 @@ class Timing:
         scale = self.scale
         return scale.in_microseconds(known) > scale.in_microseconds(self.due(asked, known))
 
-    def due_times(self, events: Events | None) -> Times | None:
+    def due_times(self, stamps: Stamps | None) -> Times | None:
         """Return when each label of a block is due, or None if only the order of rows decides."""
-        if events is None or events.times is None or events.scale is None:
+        if stamps is None or stamps.times is None or stamps.scale is None:
             return None
-        if events.label_times is None and not self.duration:
+        if stamps.label_times is None and not self.duration:
             return None
-        return self.on(events.scale).due(events.times, events.label_times)
+        return self.on(stamps.scale).due(stamps.times, stamps.label_times)
 
     def due_sql(self, asked: str, known: str | None) -> str:
         """Write `due` in SQL. Times are whole microseconds there, and NULL stands for never."""
@@ -119,19 +119,19 @@ class Timing:
         return f"coalesce({label}, {otherwise})"
 
 
-def events_of(block: Chunk) -> Events:
-    """Return the events of a block that is known to be from a log."""
-    assert block.events is not None
-    return block.events
+def stamps_of(block: Chunk) -> Stamps:
+    """Return the stamps of a block that is known to be from a log."""
+    assert block.stamps is not None
+    return block.stamps
 
 
 def times_of(block: Chunk) -> Times:
     """Return when each row was asked, in a block that is known to have times."""
-    assert block.events is not None and block.events.times is not None
-    return block.events.times
+    assert block.stamps is not None and block.stamps.times is not None
+    return block.stamps.times
 
 
 def scale_of(block: Chunk) -> TimeScale:
     """Return the scale of a block that is known to have times."""
-    assert block.events is not None and block.events.scale is not None
-    return block.events.scale
+    assert block.stamps is not None and block.stamps.scale is not None
+    return block.stamps.scale

@@ -34,7 +34,7 @@ OLD_MODULES = {
     "streamrules.wrappers.moa": "learners",
 }
 """The modules that pickles name and that are gone, by package."""
-_RENAMED = {"Coded": "Categorical", "_Design": "BinnedDesign"}
+_RENAMED = {"Coded": "Categorical", "Events": "Stamps", "_Design": "BinnedDesign"}
 _ARRAYS = {
     "idra.table.Table": (
         "clock class_counts columns edges seen keys counts rules masks mask_users buffer"
@@ -99,6 +99,10 @@ def _adding(**defaults: Any) -> Callable[[Any, _Attributes], _Attributes]:
     return lambda _item, state: defaults | state
 
 
+def _block(_item: Any, state: _Attributes) -> _Attributes:
+    return {"stamps" if name == "events" else name: value for name, value in state.items()}
+
+
 def _counts(_item: Any, state: _Attributes) -> _Attributes:
     """Add the weight of the answered rows. Release 1 averaged its log loss over all the rows."""
     sums, lines = state["sums"], state["lines"]
@@ -150,6 +154,7 @@ def _table_stream(_item: Any, state: _Attributes) -> _Attributes:
 
 
 _REPAIRS = {
+    "Block": _block,
     "Bookings": _adding(guests=None),
     "CardEstimator": _adding(lines=None),
     "Counts": _counts,

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from streamrules.data.block import Block, Categorical, Events, as_categorical, join_columns
+from streamrules.data.block import Block, Categorical, Stamps, as_categorical, join_columns
 from streamrules.data.meaning import as_key, folded
 from streamrules.data.times import EXCEL, TimeScale
 from streamrules.data.values import FeatureName
@@ -111,17 +111,17 @@ class OutcomeTable:
 
     def joined(self, block: Block) -> Block:
         """Give rows their outcomes by id, refusing one that contradicts a row's own label."""
-        events = block.events
-        assert events is not None and events.ids is not None
-        places = self._ids.get_indexer(pd.Index(list(map(as_key, events.ids)), dtype=object))
+        stamps = block.stamps
+        assert stamps is not None and stamps.ids is not None
+        places = self._ids.get_indexer(pd.Index(list(map(as_key, stamps.ids)), dtype=object))
         has_outcome = places >= 0
         self._matched[places[has_outcome]] = True
         codes = np.append(self._labels.codes, -1)[places]
         outcomes = Categorical(codes, self._labels.values).compact()
-        _refuse_conflicts(events.ids, block.labels, outcomes)
+        _refuse_conflicts(stamps.ids, block.labels, outcomes)
         both = as_categorical(join_columns([block.labels, outcomes]))
         labels = both[np.arange(len(block)) + len(block) * has_outcome]
-        return replace(block, labels=labels, events=self._with_label_times(events, places))
+        return replace(block, labels=labels, stamps=self._with_label_times(stamps, places))
 
     def check_ids(self, rows: Iterable[Block] = ()) -> None:
         """Refuse outcomes of which none has met its row, even once these `rows` are read."""
@@ -143,26 +143,26 @@ class OutcomeTable:
                 f"here or waiting, and are not used; their ids include {listing(strays[:3])}"
             )
 
-    def _with_label_times(self, events: Events, places: Ints) -> Events:
+    def _with_label_times(self, stamps: Stamps, places: Ints) -> Stamps:
         """Give each row the earlier of its label time and that of the outcome at its place."""
-        scale = events.scale
-        if not self.has_times or scale is None or events.times is None or events.ids is None:
-            return events
+        scale = stamps.scale
+        if not self.has_times or scale is None or stamps.times is None or stamps.ids is None:
+            return stamps
         times = never = np.full(len(places), scale.never)
         if self._scale and self.row_times:
             known = np.append(self._times, self._scale.never)[places]
             times, outcome_scale = self.row_times.beside_rows(known, self._scale)
             if outcome_scale != scale:
                 raise InputError(f"the times of {self.name} {outcome_scale.unlike(scale)}")
-        if (early := times < events.times).any():
+        if (early := times < stamps.times).any():
             row = int(early.argmax())
             raise InputError(
-                f"{self.name} has the outcome of id {events.ids[row]!r} at "
+                f"{self.name} has the outcome of id {stamps.ids[row]!r} at "
                 f"{scale.written(times[row])}, which is before its row at "
-                f"{scale.written(events.times[row])}"
+                f"{scale.written(stamps.times[row])}"
             )
-        in_log = never if events.label_times is None else events.label_times
-        return replace(events, label_times=np.minimum(in_log, times))
+        in_log = never if stamps.label_times is None else stamps.label_times
+        return replace(stamps, label_times=np.minimum(in_log, times))
 
     def _read(self, table: Table, options: ReadOptions, expected: Expected) -> None:
         recipe = options.recipe
@@ -270,31 +270,31 @@ class LogReader:
         return self._target.task or (self._outcomes.task if self._outcomes else None)
 
     def read(self, chunk: TableChunk) -> Block:
-        """Return a chunk's labels and events, in a block whose only columns are the keys."""
+        """Return a chunk's labels and stamps, in a block whose only columns are the keys."""
         keys = {key.name: key.read(chunk.column(key.name), chunk) for key in self._keys}
-        events = self._events(chunk)
-        if self._needs_dates and events and events.scale == TimeScale(dates=False):
+        stamps = self._stamps(chunk)
+        if self._needs_dates and stamps and stamps.scale == TimeScale(dates=False):
             raise InputError(
                 "the model learned from dates, but these times are plain numbers; say what they "
                 f"count, as in {option('time_format', 'ms')} or {option('time_format', 'excel')}"
             )
-        block = Block(keys, self._target.read(chunk), None, events)
+        block = Block(keys, self._target.read(chunk), None, stamps)
         if self._outcomes is None:
             return block
         self._outcomes.row_times = self.time
         return self._outcomes.joined(block)
 
-    def _events(self, chunk: TableChunk) -> Events | None:
-        """Return the events of a chunk, or None if the table has neither ids nor times."""
+    def _stamps(self, chunk: TableChunk) -> Stamps | None:
+        """Return the stamps of a chunk, or None if the table has neither ids nor times."""
         lines = np.asarray(chunk.lines)
         ids = None if self._id is None else _as_given(chunk.series(self._id))
         if self.time.name is None:
-            return None if ids is None else Events(lines, chunk.unit, ids)
+            return None if ids is None else Stamps(lines, chunk.unit, ids)
         cells = chunk.series(self.time.name)
         times = self._times(cells, chunk)
         has_label_times = self._options.recipe.label_time is not None
         label_times = self._label_times(chunk, times) if has_label_times else None
-        return Events(lines, chunk.unit, ids, _as_given(cells), times, label_times, self.time.scale)
+        return Stamps(lines, chunk.unit, ids, _as_given(cells), times, label_times, self.time.scale)
 
     def _times(self, cells: pd.Series, chunk: TableChunk) -> NDArray[Any]:
         """Read the rows' times, refusing one that is missing or out of order."""
@@ -356,7 +356,7 @@ def check_history_columns(table: Table, recipe: Recipe) -> None:
 def read_past(
     options: ReadOptions, expected: Expected, outcomes: OutcomeTable | None
 ) -> Iterator[Block] | None:
-    """Return the keys, labels and events of the option `past`, if it is given."""
+    """Return the keys, labels and stamps of the option `past`, if it is given."""
 
     def blocks() -> Iterator[Block]:
         alike = options.for_companion(source, alike=True)
@@ -396,8 +396,8 @@ def reordered(blocks: Iterator[Block], options: ReadOptions) -> list[Block]:
     size = max(map(len, parts))
     whole = Block.join(parts)
     parts.clear()
-    if whole.events and whole.events.times is not None:
-        order = whole.events.times.argsort(kind="stable")
+    if whole.stamps and whole.stamps.times is not None:
+        order = whole.stamps.times.argsort(kind="stable")
     else:
         order = np.random.default_rng(options.seed).permutation(len(whole))
     return [whole.take(order[start : start + size]) for start in range(0, len(order), size)]

@@ -220,7 +220,7 @@ class BlockReader:
             weights = self._weights(chunk)
             if self.table.spellings.may_group_by_points:
                 numeric.clear()
-            yield Block(columns, logged.labels, weights, logged.events)
+            yield Block(columns, logged.labels, weights, logged.stamps)
 
     def _read_features(self, chunk: TableChunk) -> _Columns:
         recipe, table = self._recipe, self.table
@@ -351,8 +351,8 @@ def _histories(
     else:
         parts = list(blocks)
         whole = Block.join(parts)
-        assert whole.events is not None and whole.events.times is not None
-        order = whole.events.times.argsort(kind="stable")
+        assert whole.stamps is not None and whole.stamps.times is not None
+        order = whole.stamps.times.argsort(kind="stable")
         (in_order,) = counting.over([whole[order]], past)
         for rows in np.split(order.argsort(), np.cumsum(list(map(len, parts)))[:-1]):
             yield {name: in_order.columns[name][rows] for name in names}

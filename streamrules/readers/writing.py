@@ -13,7 +13,7 @@ from typing import IO, Any
 import pandas as pd
 
 from streamrules.data import tables
-from streamrules.data.block import Events, Example
+from streamrules.data.block import Example, Stamps
 from streamrules.data.tables import frame_from, holds_numbers, series_from
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError
@@ -74,19 +74,19 @@ def _with_same_columns(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]
 def _frames(stream: Iterable[Example]) -> Iterator[pd.DataFrame]:
     for block in blocks_of(stream):
         frame = frame_from(block)
-        if events := block.events:
-            log = {"id": events.ids, "time": events.time_cells, "label_time": _label_times(events)}
+        if stamps := block.stamps:
+            log = {"id": stamps.ids, "time": stamps.time_cells, "label_time": _label_times(stamps)}
             log = {name: cells for name, cells in log.items() if cells is not None}
             frame = pd.concat([pd.DataFrame(log).infer_objects(), frame], axis="columns")
         frame["class" if _TARGET in frame else _TARGET] = series_from(block.labels)
         yield frame
 
 
-def _label_times(events: Events) -> pd.Series | None:
-    if events.label_times is None or events.scale is None:
+def _label_times(stamps: Stamps) -> pd.Series | None:
+    if stamps.label_times is None or stamps.scale is None:
         return None
-    never = events.label_times == events.scale.never
-    return pd.Series(events.scale.shown(events.label_times)).mask(never)
+    never = stamps.label_times == stamps.scale.never
+    return pd.Series(stamps.scale.shown(stamps.label_times)).mask(never)
 
 
 def _write_csv(frames: Iterator[pd.DataFrame], file: IO[str]) -> int:

@@ -20,7 +20,7 @@ from streamrules.logs.counting import Counting
 from streamrules.logs.history.needs import HistoryTally, Needs
 from streamrules.logs.history.state import key_column
 from streamrules.logs.slips import Pace
-from streamrules.logs.timing import events_of, scale_of, times_of
+from streamrules.logs.timing import scale_of, stamps_of, times_of
 from streamrules.readers.formats.paths import files_of
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.settling import Expected
@@ -157,16 +157,16 @@ class _Unnamed:
 
 def _rows_in(block: Block, store: Store, model: LearnerAnswers | None) -> Iterator[tuple[Any, ...]]:
     """Yield each row's id, time, label as JSON, label time and keys."""
-    events, terms, scale = events_of(block), store.terms, store.terms.recipe.scale
+    stamps, terms, scale = stamps_of(block), store.terms, store.terms.recipe.scale
     if scale_of(block).dates != scale.dates:
         raise InputError(f"the times of the past {scale_of(block).unlike(scale)}")
     times = times_of(block)
-    known = times if events.label_times is None else events.label_times
+    known = times if stamps.label_times is None else stamps.label_times
     labelled = (block.labels.codes >= 0) & (known != scale.never)
     written = [json.dumps(label_of(label, terms, model)) for label in block.labels.values]
     labels = np.where(labelled, block.labels.mapped(written, None, object), np.array(None))
     label_times = np.where(labelled, known.astype(object), np.array(None))
-    ids = [None] * len(block) if events.ids is None else map(as_key, events.ids)
+    ids = [None] * len(block) if stamps.ids is None else map(as_key, stamps.ids)
     columns = [key_column(block, name) for name in terms.recipe.history]
     keys = [column.mapped(list(map(as_key, column.values)), None, object) for column in columns]
     return zip(ids, times.tolist(), labels, label_times, *keys, strict=True)

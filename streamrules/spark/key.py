@@ -14,7 +14,7 @@ import pandas as pd
 from streamrules.base import inspection, modelfile
 from streamrules.base.routes import BatchRunner
 from streamrules.data import tables
-from streamrules.data.block import Block, Categorical, Events, checked_weights, extended_period
+from streamrules.data.block import Block, Categorical, Stamps, checked_weights, extended_period
 from streamrules.data.meaning import as_key, folded
 from streamrules.errors import InputError, RowError, lacking
 from streamrules.jit.arrays import Flags, Ints
@@ -24,7 +24,7 @@ from streamrules.logs.room import Handover, WaitingRoom, count_labels
 from streamrules.logs.schedule import Schedule
 from streamrules.logs.slips import Pace, StepLimit, seconds_of
 from streamrules.logs.times import TimeReader
-from streamrules.logs.timing import Times, events_of
+from streamrules.logs.timing import Times, stamps_of
 from streamrules.streams.targets import REGRESSION, task_of_learner
 
 _IDS_KEPT = 10_000
@@ -98,14 +98,14 @@ class KeyModel:
             waiting = {row.label for row in self._room.rows.values()}
             self._learner.check_classes([y for y in met if y is not None], waiting)
 
-        events = self._events(rows, ids, is_new)
+        stamps = self._stamps(rows, ids, is_new)
         sources = np.arange(len(rows))  # The row that brings each row's label.
         for place in np.flatnonzero(is_new).tolist() if label_places else ():
             if label_places.get(ids[place], np.inf) < (len(rows) if self._by_time else place):
                 sources[place] = label_places.pop(ids[place])
         block = self._block(rows, Categorical.of(labels)[sources], is_new)
-        known = None if events.label_times is None else events.label_times[sources]
-        block = replace(block, events=replace(events, label_times=known))
+        known = None if stamps.label_times is None else stamps.label_times[sources]
+        block = replace(block, stamps=replace(stamps, label_times=known))
 
         # Unless labels are due by time, each is taken at its own place between the rows.
         stops = np.flatnonzero(is_new[:-1] & ~is_new[1:]) + 1
@@ -115,8 +115,8 @@ class KeyModel:
             if len(asked := places[is_new[places]]):
                 by_time = (
                     slice(None)
-                    if events.times is None
-                    else events.times[asked].argsort(kind="stable")
+                    if stamps.times is None
+                    else stamps.times[asked].argsort(kind="stable")
                 )
                 yield from self._run(block.take(asked[by_time]), asked[by_time])
         try:  # Once a bad label waits in the state, no filter can take it out.
@@ -164,27 +164,27 @@ class KeyModel:
                 raise InputError(f"id {row_id} has two outcomes, {earlier!r} and {label!r}")
         return is_new, label_places
 
-    def _events(self, rows: pd.DataFrame, ids: list[str | None], is_new: Flags) -> Events:
+    def _stamps(self, rows: pd.DataFrame, ids: list[str | None], is_new: Flags) -> Stamps:
         """Read the ids and the times. A label row without a label time is known as it arrives."""
         recipe, scale = self._recipe, self._recipe.scale
-        events = Events(rows.index.to_numpy(), f"the row whose {self._options.order} is")
+        stamps = Stamps(rows.index.to_numpy(), f"the row whose {self._options.order} is")
         if self.waits and recipe.id in rows:
-            events = Events(np.array(ids, object), "id", np.array(ids, object))
+            stamps = Stamps(np.array(ids, object), "id", np.array(ids, object))
         if not (self._by_time or recipe.history):
-            return events
-        times = self._clock.read(rows[recipe.time], events.place)
+            return stamps
+        times = self._clock.read(rows[recipe.time], stamps.place)
         times = known = np.full(len(rows), scale.never) if times is None else times
         scales = {self._clock.scale or scale}
         if recipe.label_time is not None:
             reader = TimeReader.for_recipe(recipe.label_time, recipe)
-            stated = reader.read_outcomes(rows[recipe.label_time], events.place)
+            stated = reader.read_outcomes(rows[recipe.label_time], stamps.place)
             stated = np.full(len(rows), scale.never) if stated is None else stated
             known, label_scale = self._clock.beside_rows(stated, reader.scale or scale)
             scales.add(label_scale)
         for other in scales - {scale}:
             raise InputError(f"some times {other.unlike(scale).replace('the rows', 'the recipe')}")
         if (gaps := is_new & (times == scale.never)).any():
-            raise InputError(f"{events.place(int(gaps.argmax()))} has no {recipe.time!r}")
+            raise InputError(f"{stamps.place(int(gaps.argmax()))} has no {recipe.time!r}")
         arrivals = times
         if recipe.time != self._options.order:  # Just after the latest row, which must not see it.
             start = times.min() if self._room.clock is None else self._room.clock
@@ -192,7 +192,7 @@ class KeyModel:
             arrivals = latest + scale.span(timedelta(microseconds=1))
         is_untimed = ~is_new & ((known == scale.never) | (recipe.label_time is None))
         known = np.where(is_untimed, arrivals, known)
-        return replace(events, times=times, label_times=known, scale=scale)
+        return replace(stamps, times=times, label_times=known, scale=scale)
 
     def _block(self, rows: pd.DataFrame, labels: Categorical, is_new: Flags) -> Block:
         """Make the features, apart from those of a history, whose keys are kept for `Counting`."""
@@ -224,13 +224,13 @@ class KeyModel:
 
     def _run(self, block: Block, places: Ints) -> Iterator[tuple[Ints, Any]]:
         """Answer new rows, and learn the labels that fall due meanwhile."""
-        recipe, model, events = self._recipe, self.model, events_of(block)
-        if events.times is not None and events.label_times is not None:
-            first = int((events.label_times < events.times).argmax())
-            _check_label_time(events.place(first), events.times[first], events.label_times[first])
+        recipe, model, stamps = self._recipe, self.model, stamps_of(block)
+        if stamps.times is not None and stamps.label_times is not None:
+            first = int((stamps.label_times < stamps.times).argmax())
+            _check_label_time(stamps.place(first), stamps.times[first], stamps.label_times[first])
             self._check_pace(block)
         if not self._by_time:
-            block = replace(block, events=replace(events, label_times=None))
+            block = replace(block, stamps=replace(stamps, label_times=None))
         if recipe.history:
             unused = [key for key in recipe.history if key not in self._options.features]
             counting = Counting(
@@ -251,20 +251,20 @@ class KeyModel:
 
     def _check_pace(self, block: Block) -> None:
         """Refuse a row that leaps from the key's earlier rows, and note how far these reach."""
-        learner, events, scale = self._learner, events_of(block), self._recipe.scale
+        learner, stamps, scale = self._learner, stamps_of(block), self._recipe.scale
         pace = Pace(*learner.pace)._replace(latest=self._room.pace.latest)
         limit = StepLimit(self._options.max_step, now := time.time(), pace.latest + self._idle)
         if self._room.clock is None:  # A first row has only the real time to leap from.
-            limit.steps(Pace(now, pace.longest_gap or 1), events[:1])
+            limit.steps(Pace(now, pace.longest_gap or 1), stamps[:1])
         step = limit.max_step.total_seconds() if limit.max_step else pace.longest_step
-        is_stale = (seconds_of(events) < pace.latest - step) & (block.labels.codes < 0)
+        is_stale = (seconds_of(stamps) < pace.latest - step) & (block.labels.codes < 0)
         if (scale.dates or scale.unit) and is_stale.any():
             raise InputError(
-                f"{events.place(int(is_stale.argmax()))} is dated long before the latest row; mend "
+                f"{stamps.place(int(is_stale.argmax()))} is dated long before the latest row; mend "
                 "its time, or if it is that late, give a longer max_step"
             )
-        learner.pace = tuple(limit.steps(pace, events))
-        learner.period = extended_period(learner.period, events)
+        learner.pace = tuple(limit.steps(pace, stamps))
+        learner.period = extended_period(learner.period, stamps)
 
 
 def _check_label_time(place: str, asked: Any, known: Any) -> None:

@@ -34,10 +34,10 @@ class OpenEnd:
 
     def observe(self, rows: Block, settled: Flags) -> None:
         """Take in the next rows, of which those that are `settled` have an outcome."""
-        has_times = rows.events is not None and rows.events.times is not None
+        has_times = rows.stamps is not None and rows.stamps.times is not None
         if not has_times or self._timing.assumes_label or not len(rows):
             return
-        due = self._timing.due_times(rows.events)
+        due = self._timing.due_times(rows.stamps)
         self._timing = self._timing.on(scale_of(rows))
         labels = rows.labels
         if self._numeric and settled.any():

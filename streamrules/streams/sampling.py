@@ -88,11 +88,11 @@ class Sampler:
     def add(self, block: Block, places: NDArray[Any] | None = None) -> None:
         """Offer a block's rows. Their places in time are by default their times, if any."""
         if places is None:
-            times = block.events.times if block.events else None
+            times = block.stamps.times if block.stamps else None
             places = np.zeros(len(block), np.int8) if times is None else times
         if self._most_cells is not None:
             self.most_rows = min(self.most_rows, self._most_cells // max(len(block.columns), 1))
-        self._period = extended_period(self._period, block.events)
+        self._period = extended_period(self._period, block.stamps)
 
         labels, classes = block.labels, np.minimum(block.labels.codes, 0)
         if not self._numeric:
@@ -104,7 +104,7 @@ class Sampler:
         self._seen = enlarged(self._seen, shape) + np.bincount(classes + 1, None, shape[0] + 1)[1:]
 
         draws = self._random.random(len(block))
-        part = _DrawnRows(replace(block, events=None), places, classes, draws).below(self._limits)
+        part = _DrawnRows(replace(block, stamps=None), places, classes, draws).below(self._limits)
         self._parts.append(part)
         self._n_held += len(part.draws)
         if self._n_held > _SLACK * max(self.most_rows, len(self.classes)):

@@ -63,7 +63,7 @@ class Settled:
         waiting_places = Backlog[Times](rows_late, np.concatenate)
         self.unlabelled = n_rows = 0
         for number, block in enumerate(blocks):
-            self.scale = scale = block.events.scale if block.events else None
+            self.scale = scale = block.stamps.scale if block.stamps else None
             if number == 0:
                 since = moment("since", self._since, self._recipe, scale)
                 until = moment("until", self._until, self._recipe, scale)
@@ -111,18 +111,18 @@ class Settled:
 
     def _is_settled(self, block: Block, until: float | None) -> Flags:
         settled: Flags = (block.labels.codes >= 0) & (block.row_weights() > 0)
-        if until is not None and (due := self._recipe.timing.due_times(block.events)) is not None:
+        if until is not None and (due := self._recipe.timing.due_times(block.stamps)) is not None:
             settled &= due <= until
         return settled
 
 
 def _last_moment(block: Block) -> float:
     """Return the latest time at which one of these rows was asked, or got its label."""
-    events = block.events
-    if events is None or events.times is None or not len(block):
+    stamps = block.stamps
+    if stamps is None or stamps.times is None or not len(block):
         return -math.inf
-    known = events.times if events.label_times is None else events.label_times
-    return max(events.times[-1], known[block.labels.codes >= 0].max(initial=events.times[0]))  # type: ignore[no-any-return]
+    known = stamps.times if stamps.label_times is None else stamps.label_times
+    return max(stamps.times[-1], known[block.labels.codes >= 0].max(initial=stamps.times[0]))  # type: ignore[no-any-return]
 
 
 def _without_copies(rows: Block, places: Times, copies: Copies) -> tuple[Block, Times]:

@@ -27,17 +27,17 @@ def free_name(name: str, taken: Container[FeatureName]) -> str:
 
 
 def _frame(block: Block, recipe: Recipe, n_before: int) -> pd.DataFrame:
-    features, events = frame_from(block), block.events
+    features, stamps = frame_from(block), block.stamps
     taken = {*features, *recipe.set_aside}
 
     def name(given: FeatureName, usual: str) -> FeatureName:
         return free_name(usual, taken) if given is None else given
 
     before, after = {}, {}
-    if events and events.ids is not None:
-        before[name(recipe.id, "id")] = pd.Series(events.ids).infer_objects()
-    if events and events.scale:
-        before[name(recipe.time, "time")] = pd.Series(events.scale.shown(events.times))
+    if stamps and stamps.ids is not None:
+        before[name(recipe.id, "id")] = pd.Series(stamps.ids).infer_objects()
+    if stamps and stamps.scale:
+        before[name(recipe.time, "time")] = pd.Series(stamps.scale.shown(stamps.times))
     before[name(None, "due")] = _due_column(block, recipe.timing, n_before)
     if block.weights is not None:
         after[name(recipe.weight, "weight")] = pd.Series(block.weights)
@@ -47,10 +47,10 @@ def _frame(block: Block, recipe: Recipe, n_before: int) -> pd.DataFrame:
 
 def _due_column(block: Block, timing: Timing, n_before: int) -> pd.Series:
     """Return when each label is due: a time, or else the number of rows answered by then."""
-    events, labelled = block.events, block.labels.codes >= 0
-    due = timing.due_times(events)
-    if events and events.scale and (due is not None or not timing.delay_rows):
+    stamps, labelled = block.stamps, block.labels.codes >= 0
+    due = timing.due_times(stamps)
+    if stamps and stamps.scale and (due is not None or not timing.delay_rows):
         times = times_of(block) if due is None else np.where(labelled, due, times_of(block))
-        return pd.Series(events.scale.shown(times)).where(labelled)
+        return pd.Series(stamps.scale.shown(times)).where(labelled)
     n_answered = np.arange(len(block)) + n_before + 1 + timing.delay_rows
     return pd.Series(n_answered, dtype="Int64").where(labelled)

@@ -14,7 +14,7 @@ import streamrules
 from evaluators import prequential
 from streamrules import VFDR, Scorecard, read
 from tests.databases import DIALECTS, select
-from tests.payments import OPTIONS, events, flags, payments, rows_of
+from tests.payments import OPTIONS, flags, payments, rows_of, stamps
 
 TIMINGS = [{}, {"delay": "2d"}, {"delay": "3d", "otherwise": "fine"}]
 HISTORY = {"history": ["shop", "card"], "drop": ["note", "card"], "positive": "fraud"}
@@ -94,7 +94,7 @@ def test_prequential_and_a_chain_of_files(whole, cli):
 
 def test_live_after_a_file_and_with_a_restart(whole, cli, monkeypatch):
     log, options, expected = whole
-    lines = [message for _, message in events(log)]
+    lines = [message for _, message in stamps(log)]
     for n_rows, first in ((0, 0), (300, next(i for i, m in enumerate(lines) if m["id"] == 400))):
         shutil.copy("m.model", served := f"served{n_rows}")
         if n_rows:
@@ -113,7 +113,7 @@ def test_live_after_a_file_and_with_a_restart(whole, cli, monkeypatch):
 def test_http_with_crashes(whole, start, clock, own_times):
     """Rows bring their times, and come in lists; or they bring none, and the clock is set."""
     log, _, expected = whole
-    client, replies, timeline = start(), [], list(events(log))
+    client, replies, timeline = start(), [], list(stamps(log))
     if own_times:  # A label may come ahead of its time, so the lists can be long.
         labels = {m["id"]: m for _, m in timeline if "y" in m}
         rows = [m for _, m in timeline if "x" in m]

@@ -23,13 +23,13 @@ class Parrot(base.Classifier):
     """Answers what the row tells it to, and notes the order of events."""
 
     def __init__(self):
-        self.events = []
+        self.stamps = []
 
     def learn_one(self, x, y):
-        self.events.append(f"learn {x['t']}")
+        self.stamps.append(f"learn {x['t']}")
 
     def predict_proba_one(self, x):
-        self.events.append(f"ask {x['t']}")
+        self.stamps.append(f"ask {x['t']}")
         if "p" in x:
             return {0: 1 - x["p"], 1: x["p"]}
         return {x["say"]: 1.0} if "say" in x else {}
@@ -134,7 +134,7 @@ def test_a_row_without_a_label_is_only_predicted():
     model = Parrot()
     result = prequential(model, script(["a", None], "aa"))
     assert (result.rows, result.unlabelled, result.accuracy) == (1, 1, 1)
-    assert model.events == ["ask 0", "learn 0", "ask 1"]
+    assert model.stamps == ["ask 0", "learn 0", "ask 1"]
 
 
 def test_a_delay_that_outlasts_the_stream_is_a_finding():
@@ -146,7 +146,7 @@ def test_a_delay_that_outlasts_the_stream_is_a_finding():
 def test_delayed_labels_arrive_late_and_all_arrive():
     model = Parrot()
     prequential(model, script("aaa", "aaa"), delay=1)
-    assert model.events == ["ask 0", "ask 1", "learn 0", "ask 2", "learn 1", "learn 2"]
+    assert model.stamps == ["ask 0", "ask 1", "learn 0", "ask 2", "learn 1", "learn 2"]
 
 
 def test_river_metrics_roll_keep_weights_and_count_once():

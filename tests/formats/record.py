@@ -52,7 +52,7 @@ OPTIONAL_PACKAGES = ["streamrules.spark"]
 MANUAL = (Path(__file__).parents[2] / "mkdocs.yml").read_text()
 INTERNAL = set(re.search(r'"!\^\((.*)\)\$"', MANUAL)[1].split("|"))
 """What the API reference hides is not promised."""
-INTERNAL_OF_BLOCK = {"columns", "labels", "weights", "events", "take", "__init__"}
+INTERNAL_OF_BLOCK = {"columns", "labels", "weights", "events", "stamps", "take", "__init__"}
 ORDER = ["small", "blue", "big"]
 COSTS = {"big": {"small": 5, "big": 0}, "small": {"big": 1}, "blue": {"small": 1, "big": 2}}
 ROWS = messy_rows(600)

@@ -16,8 +16,8 @@ TIMES = pd.Series(pd.date_range("2010-12-01", periods=1500, freq="16min"))
 """The thirteenth of the month comes after the leading rows."""
 
 
-def events(stream):
-    return Block.join(list(stream.blocks())).events
+def stamps(stream):
+    return Block.join(list(stream.blocks())).stamps
 
 
 def log(file, times, **columns):
@@ -38,7 +38,7 @@ def test_a_later_date_shows_whether_the_day_comes_first(file, pattern, order):
     clean = list(read(log(file, TIMES), time="t", calendar="t"))
     stream = read(log(file, written), time="t", calendar="t")
     assert list(stream) == clean
-    assert (stream.recipe.scale.shown(events(stream).times) == TIMES).all()
+    assert (stream.recipe.scale.shown(stamps(stream).times) == TIMES).all()
     assert stream.recipe.date_order == order
     assert stream.recipe.apply({"t": written[70], "a": 1}) == clean[70][0]
 
@@ -57,7 +57,7 @@ def test_a_column_that_could_still_be_either_is_refused(file, monkeypatch):
 
 def test_another_column_settles_an_ambiguous_one(file):
     stream = read(log(file, ["01/02/2025"], u=["02/20/2025"]), time="t", label_time="u")
-    assert events(stream).times.item() == pd.Timestamp("2025-01-02").value
+    assert stamps(stream).times.item() == pd.Timestamp("2025-01-02").value
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_another_column_settles_an_ambiguous_one(file):
 def test_the_recipe_settles_a_later_file_that_does_not_show_its_order(file, later):
     expected = Expected(recipe=Recipe(time="t", date_order="dmy"))
     stream = TableStream(log(file, later), ReadOptions.from_keywords(), expected)
-    assert events(stream).times[0] == pd.Timestamp("2011-03-02").value
+    assert stamps(stream).times[0] == pd.Timestamp("2011-03-02").value
     assert stream.recipe.date_order == "dmy"
 
 

@@ -24,15 +24,15 @@ class Spy(base.Classifier):
     """Notes the order of events, and answers with a row's label if it has ever been told it."""
 
     def __init__(self):
-        self.events, self.told, self.features = [], {}, set()
+        self.stamps, self.told, self.features = [], {}, set()
 
     def learn_one(self, x, y):
-        self.events.append(("learn", int(x["row"])))
+        self.stamps.append(("learn", int(x["row"])))
         self.told[x["row"]] = y
         self.features.update(x)
 
     def predict_proba_one(self, x):
-        self.events.append(("ask", int(x["row"])))
+        self.stamps.append(("ask", int(x["row"])))
         self.features.update(x)
         return {self.told.get(x.get("copy_of", x["row"]), 0): 1.0}
 
@@ -60,7 +60,7 @@ def test_the_order_agrees_with_the_reference(seed, size, delay, in_rows, timed_l
     frame["y"] = frame["y"].where([t is not None for t in known])
     stream = in_chunks(frame, size, **{"label_time" if timed_labels else "drop": "u"})
     prequential(spy := Spy(), stream, delay=delay if in_rows else timedelta(hours=delay))
-    assert spy.events == schedule.events(asked, known, *((delay, 0) if in_rows else (0, delay)))
+    assert spy.stamps == schedule.stamps(asked, known, *((delay, 0) if in_rows else (0, delay)))
 
 
 @pytest.mark.parametrize("hours", [0, 3])
@@ -135,7 +135,7 @@ def test_otherwise_labels_what_did_not_come_in_time_and_the_rest_is_pending(size
     )
     assert spy.told == {0: "fraud", 1: "fraud", 2: "fine", 3: "fine", 4: "fine"}
     assert (result.rows, result.pending, result.unlabelled) == (5, 2, 0)
-    assert spy.events[:6] == [*(("ask", row) for row in range(4)), ("learn", 0), ("learn", 1)]
+    assert spy.stamps[:6] == [*(("ask", row) for row in range(4)), ("learn", 0), ("learn", 1)]
 
 
 def test_otherwise_works_by_rows_and_matches_a_label_that_is_given_as_text():
@@ -220,7 +220,7 @@ def test_a_label_without_its_time_is_refused_with_its_line(file):
 def test_plain_numbers_have_the_unit_that_is_stated():
     frame = pd.DataFrame({"t": [0, 1, 2], "row": range(3), "y": 1})
     prequential(spy := Spy(), read(frame, time="t", time_format="d"), delay="36h")
-    assert spy.events[:4] == [("ask", 0), ("ask", 1), ("learn", 0), ("ask", 2)]
+    assert spy.stamps[:4] == [("ask", 0), ("ask", 1), ("learn", 0), ("ask", 2)]
     with pytest.raises(InputError, match="state their unit"):
         prequential(Spy(), read(frame, time="t"), delay="36h")
     with pytest.warns(DataWarning, match="takes for seconds"):

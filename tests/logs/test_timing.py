@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from streamrules import Recipe, read
-from streamrules.data.block import Events
+from streamrules.data.block import Stamps
 from streamrules.data.times import TimeScale
 from streamrules.logs.timing import Timing
 from streamrules.serving.store.schema import StoreTerms
@@ -114,6 +114,6 @@ def test_a_deadline_too_late_to_be_held_is_never_reached():
 def test_a_delay_in_rows_moves_no_time_and_no_service_waits_for_it():
     timing, times = Timing(5, "no"), np.array([1.0, 2.0])
     assert (timing.delay_rows, timing.without_row_delay()) == (5, Timing())
-    assert timing.due_times(Events(times, "row", times=times, scale=SECONDS)) is None
-    events = Events(times, "row", times=times, label_times=np.array([0.0, 9.0]), scale=SECONDS)
-    assert Timing(5).due_times(events).tolist() == [1, 9]
+    assert timing.due_times(Stamps(times, "row", times=times, scale=SECONDS)) is None
+    stamps = Stamps(times, "row", times=times, label_times=np.array([0.0, 9.0]), scale=SECONDS)
+    assert Timing(5).due_times(stamps).tolist() == [1, 9]

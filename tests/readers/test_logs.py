@@ -34,9 +34,9 @@ def test_every_format_gives_the_same_log(name, tmp_path):
         source = pd.read_csv(tmp_path / "a.csv", parse_dates=["time", "label_time"])
     block, expected = whole(read(source, **LOG)), whole(bookings)
     assert list(block) == list(expected)
-    assert list(map(str, block.events.ids)) == list(map(str, expected.events.ids))
-    assert np.array_equal(block.events.times, expected.events.times)
-    assert np.array_equal(block.events.label_times, expected.events.label_times)
+    assert list(map(str, block.stamps.ids)) == list(map(str, expected.stamps.ids))
+    assert np.array_equal(block.stamps.times, expected.stamps.times)
+    assert np.array_equal(block.stamps.label_times, expected.stamps.label_times)
 
 
 @pytest.mark.parametrize(
@@ -56,8 +56,8 @@ def test_every_format_gives_the_same_log(name, tmp_path):
     ],
 )
 def test_times(file, times, time_format, hours_apart):
-    events = whole(log_of(file, *times, time_format=time_format)).events
-    assert events.scale.seconds(np.diff(events.times)[0]) == 3600 * hours_apart
+    stamps = whole(log_of(file, *times, time_format=time_format)).stamps
+    assert stamps.scale.seconds(np.diff(stamps.times)[0]) == 3600 * hours_apart
 
 
 @pytest.mark.parametrize(
@@ -159,7 +159,7 @@ def test_a_long_id_beside_a_gap_keeps_every_digit(name, file):
     else:
         header = "@attribute id numeric\n@attribute a numeric\n@attribute y {no}\n@data\n"
         path = file(header + "".join(f"{i or '?'},1,no\n" for i in ids), name)
-    assert list(map(str, whole(read(path, id="id")).events.ids)) == list(map(str, ids))
+    assert list(map(str, whole(read(path, id="id")).stamps.ids)) == list(map(str, ids))
 
 
 def test_an_arff_file_states_its_own_date_pattern(file):
@@ -171,7 +171,7 @@ def test_an_arff_file_states_its_own_date_pattern(file):
 def test_arrow_dates_and_a_time_in_the_last_column():
     days = pd.array([datetime.date(2024, 1, 1), datetime.date(2024, 1, 2)], "date32[pyarrow]")
     log = read(pd.DataFrame({"a": 1, "y": "no", "t": days}), time="t")
-    assert (log.target, np.diff(whole(log).events.times).item()) == ("y", 86_400 * 10**9)
+    assert (log.target, np.diff(whole(log).stamps.times).item()) == ("y", 86_400 * 10**9)
 
 
 def test_the_first_outcome_in_json_lines_may_come_late(file):

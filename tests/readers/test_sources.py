@@ -44,7 +44,7 @@ def test_a_named_index_in_parquet_is_neither_target_nor_feature(tmp_path):
     pytest.importorskip("pyarrow")
     TABLE.set_axis(pd.Index([7, 9, 8], name="customer")).to_parquet(path := tmp_path / "a.parquet")
     assert list(read(path)) == ROWS
-    assert next(read(path, id="customer").blocks()).events.ids.tolist() == [7, 9, 8]
+    assert next(read(path, id="customer").blocks()).stamps.ids.tolist() == [7, 9, 8]
 
 
 def test_a_parquet_folder(tmp_path):

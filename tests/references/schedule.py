@@ -1,7 +1,7 @@
 """When each label of a log is learned, straight from the definition."""
 
 
-def events(times, label_times, delay_rows=0, delay_time=0):
+def stamps(times, label_times, delay_rows=0, delay_time=0):
     """Return ("ask", row) and ("learn", row) in order. A label time of None never comes."""
     order, waiting = [], []
     for row, now in enumerate(times):

@@ -103,7 +103,7 @@ class KeyOf(NamedTuple):
 
 def with_keys(block: Block, recipe: Recipe) -> Block:
     """Give a block a column of hashes for each key of its history."""
-    if block.events is None or (keys := block.events.keys) is None:
+    if block.stamps is None or (keys := block.stamps.keys) is None:
         return block
     hashes = {
         KeyOf(name): np.where(pd.isna(cells), np.nan, pd.util.hash_array(cells) >> 11)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamrules.arguments import check_range
-from streamrules.data.block import Block, Categorical, Events, as_categorical, column_of
+from streamrules.data.block import Block, Categorical, Stamps, as_categorical, column_of
 from streamrules.data.meaning import (
     as_key,
     as_label,
@@ -25,7 +25,7 @@ from streamrules.data.vocabulary import other_zeros
 from streamrules.errors import listing, option
 from streamrules.jit.arrays import Flags, Floats, Ints
 from streamrules.logs.slips import StrayLabelError
-from streamrules.logs.timing import Timing, events_of, scale_of, times_of
+from streamrules.logs.timing import Timing, scale_of, stamps_of, times_of
 from streamrules.pickling import picklable
 
 Counted: TypeAlias = dict[FeatureName, Floats]
@@ -44,9 +44,9 @@ def history_block(
     """Make a block with all that a history reads, from lists of cells. `keys` are by column."""
     known = None if label_times is None else np.array(label_times)
     lines = np.arange(len(times))
-    events = Events(lines, "row", np.array(ids, object), None, np.array(times), known, scale)
+    stamps = Stamps(lines, "row", np.array(ids, object), None, np.array(times), known, scale)
     labels = labels or Categorical.missing(len(times))
-    return Block({name: column_of(cells) for name, cells in keys.items()}, labels, None, events)
+    return Block({name: column_of(cells) for name, cells in keys.items()}, labels, None, stamps)
 
 
 def key_column(block: Block, name: FeatureName) -> Categorical:
@@ -95,7 +95,7 @@ class History:
             rows = {as_key(cell): row for row, cell in keys.first_rows()}
             for key, twin in itertools.islice(ledger.twins(rows), 1):
                 if self.n_rows + rows[key] >= _FIRST_ROWS:
-                    what = f"{events_of(block).place(rows[key])}: the key {ledger.name!r}"
+                    what = f"{stamps_of(block).place(rows[key])}: the key {ledger.name!r}"
                     raise other_zeros(what, key, twin)
 
     def add(self, block: Block, timing: Timing) -> Counted:
@@ -219,8 +219,8 @@ class History:
     ) -> None:
         if not (block.labels.values or timing.assumes_label):
             return
-        events, scale, asked = events_of(block), scale_of(block), times_of(block)
-        timing, ids, known = timing.on(scale), events.ids, events.label_times
+        stamps, scale, asked = stamps_of(block), scale_of(block), times_of(block)
+        timing, ids, known = timing.on(scale), stamps.ids, stamps.label_times
         numbers = as_numbers(block.labels.values, self._positive, is_new=not self.n_rows)
         values, due = block.labels.mapped(numbers, math.nan, float), timing.due(asked, known)
         if timing.assumes_label:
