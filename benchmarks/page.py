@@ -34,7 +34,8 @@ def page(split: logs.Split, lines: int = 30) -> Answer:
 def lightgbm(X: pd.DataFrame, y: pd.Series) -> object:
     from lightgbm import LGBMClassifier
 
-    settings = {"n_estimators": 150, "num_leaves": 16, "learning_rate": 0.05}
+    settings = {"n_estimators": 150, "num_leaves": 16, "learning_rate": 0.05, "reg_lambda": 5}
+    settings |= {"min_child_samples": 50, "colsample_bytree": 0.7, "cat_smooth": 30, "max_bin": 63}
     return LGBMClassifier(**settings, n_jobs=1, verbose=-1).fit(X, y)
 
 

@@ -154,7 +154,7 @@ class RowSupply:
         self.chunks = chunks(self.stream, limit)
         self.n_rows = min(filter(None, [limit, getattr(stream, "n_samples", None)]), default=None)
         self._counting = None
-        if self.recipe.history:
+        if self.recipe.history or self._remembered.event_tables:
             self._counting = self._start_counting(label_share)
             if isinstance(self.stream, Stream):
                 self.chunks = filter(len, self.stream.counted(self._counting, limit))
@@ -219,10 +219,12 @@ class RowSupply:
 
     def _start_counting(self, label_share: float) -> Counting:
         """Prepare to count a history, which goes on from that of the learners if they agree."""
-        if label_share < 1:
+        if label_share < 1 and self.recipe.history:
             warn(f"the history counts every outcome, whatever {option('label_share')} is")
         histories = list(filter(None, map(history_of, self._holders)))
         if len({history.clock for history in histories}) > 1:
             raise InputError("the learners' histories end at different times; evaluate each alone")
         overlap: Overlap = "checked" if self.handover else "refused"
-        return Counting(self.recipe, histories[0] if histories else None, overlap=overlap)
+        counting = Counting(self.recipe, histories[0] if histories else None, overlap=overlap)
+        counting.checks_events = True
+        return counting

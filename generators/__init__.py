@@ -4,7 +4,17 @@ from typing import TYPE_CHECKING
 
 from streamrules.lazy import lazy_names
 
-_NAMES = ("Bookings", "Discretized", "Drift", "Imbalance", "Mislabel", "Monotone", "Noisy", "SEA")
+_NAMES = (
+    "Bookings",
+    "Discretized",
+    "Drift",
+    "Imbalance",
+    "Mislabel",
+    "Monotone",
+    "Noisy",
+    "SEA",
+    "Shop",
+)
 
 if TYPE_CHECKING:
     from generators.bookings import Bookings as Bookings
@@ -15,5 +25,6 @@ if TYPE_CHECKING:
     from generators.monotone import Monotone as Monotone
     from generators.noisy import Noisy as Noisy
     from generators.sea import SEA as SEA
+    from generators.shop import Shop as Shop
 else:
     __all__, __getattr__, __dir__ = lazy_names(__name__, {f".{n.lower()}": n for n in _NAMES})

@@ -27,6 +27,8 @@ _HOMES = {
     ".learners.vfdr.vfdr": "VFDR",
     ".logs.recipe": "Recipe",
     ".pickling": "unpickle",
+    ".readers.snapshots": "snapshots",
+    ".readers.events": "Events",
     ".readers.read": "read",
     ".rules": "RuleSet",
     ".rules.loading": "load_rules",
@@ -83,7 +85,9 @@ if TYPE_CHECKING:
     from streamrules.learners.vfdr.vfdr import VFDR as VFDR
     from streamrules.logs.recipe import Recipe as Recipe
     from streamrules.pickling import unpickle as unpickle
+    from streamrules.readers.events import Events as Events
     from streamrules.readers.read import read as read
+    from streamrules.readers.snapshots import snapshots as snapshots
     from streamrules.rules import RuleSet as RuleSet
     from streamrules.rules.loading import load_rules as load_rules
     from streamrules.rules.table import RuleTable as RuleTable

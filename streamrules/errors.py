@@ -3,12 +3,15 @@
 import contextlib
 import contextvars
 import difflib
+import json
+import re
 import shlex
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator
 
 _NAMES_LISTED = 20
 _AS_FLAGS = contextvars.ContextVar("as_flags", default=False)
+_EVENTS = contextvars.ContextVar("events", default="")
 _RECORDS = contextvars.ContextVar[tuple[dict[str, None], ...]]("records", default=())
 
 
@@ -59,6 +62,8 @@ def as_flags() -> bool:
 
 def option(name: str, value: object = None) -> str:
     """Write an option as its user would: an argument in Python, a flag on the command line."""
+    if events := _EVENTS.get():
+        return _option_of_events(events, name, value)
     if not as_flags():
         return f"{name}=" if value is None else f"{name}={value!r}"
     flag = "--" + name.replace("_", "-")
@@ -66,6 +71,24 @@ def option(name: str, value: object = None) -> str:
         return flag if value is not False else f"--no-{flag[2:]}"
     words = value if isinstance(value, list) else [value]
     return " ".join(f"{flag} {_quoted(word)}" for word in words)
+
+
+def _option_of_events(source: str, name: str, value: object) -> str:
+    if not as_flags():
+        return f"Events(..., {name}={'...' if value is None else repr(value)})"
+    written = "..." if value is None else json.dumps(value, default=str, separators=(",", "="))
+    plain = re.sub(r'"([A-Za-z_]\w*)"', r"\1", written)
+    return f"--events {shlex.quote(f'{source}:{name}={plain}')}"
+
+
+@contextlib.contextmanager
+def options_of_events(source: str) -> Iterator[None]:
+    """Make messages name options as those of this table of events during the block."""
+    token = _EVENTS.set(source)
+    try:
+        yield
+    finally:
+        _EVENTS.reset(token)
 
 
 def _quoted(word: object) -> str:

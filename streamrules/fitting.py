@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamrules.data.block import Block
-from streamrules.errors import InputError, as_flags, option, unknown, warn
+from streamrules.errors import InputError, as_flags, listing, option, unknown, warn
 from streamrules.learners.page import fitting
 from streamrules.learners.page.rows import with_keys
 from streamrules.learners.page.shaping import Brief
 from streamrules.logs.counting import Counting
+from streamrules.logs.events.tables import ALL, Aggregate, EventFeature
 from streamrules.logs.history.needs import Needs
 from streamrules.logs.recipe import NO_RECIPE, Recipe
 from streamrules.logs.timing import times_of
@@ -94,6 +95,7 @@ class CardFit(NamedTuple):
         sample = self._sample(stream, recipe, since, until)
         if sample.numeric and recipe.positive is not None:
             raise InputError(f"{option('positive')} is for classes, but the target is a number")
+        _check_events_match(sample, recipe)
         options = {"lines": self.lines, "scale": self.scale, "monotonic_cst": self.monotonic_cst}
         card = fitting.fit_page(sample, recipe, **options, brief=self.brief)
         assert card.population is not None
@@ -173,8 +175,20 @@ def read_design(design: Mapping[str, Any] | str | os.PathLike[str]) -> dict[str,
 
 def counted_blocks(stream: Any, counting: Counting) -> Iterator[Block]:
     """Return a stream's blocks, with their history from this pass if they can be read anew."""
-    can_count = counting.recipe.history and isinstance(stream, TableStream)
+    can_count = (counting.recipe.history or counting.recipe.key) and isinstance(stream, TableStream)
     return stream.counted(counting, None) if can_count else blocks_of(stream)
+
+
+def _check_events_match(sample: Sample, recipe: Recipe) -> None:
+    """Refuse a table of events of which no row has any."""
+    for table in recipe.event_tables:
+        names = (EventFeature(key, table.name, Aggregate.COUNT, ALL).name for key in table.keys)
+        counts = [sample.block.columns[name] for name in names if name in sample.block.columns]
+        if counts and not any((np.asarray(column) > 0).any() for column in counts):
+            raise InputError(
+                f"{table.name!r} matches no row: none of the rows has an earlier event there; "
+                f"check that {listing(table.keys)} and the times are written alike in both"
+            )
 
 
 def _cutoffs(card: RuleSet, sample: Sample, stream: Any, until: object) -> tuple[float, ...]:

@@ -21,7 +21,7 @@ HOMES = {
     "evaluators.scoring.measures": "Counts TwoClass",
     "evaluators.scoring.drifts": "Detection Span",
     "evaluators.validation.result": "Summary",
-    "generators": "Bookings Discretized Drift Imbalance Mislabel Monotone Noisy SEA",
+    "generators": "Bookings Discretized Drift Imbalance Mislabel Monotone Noisy SEA Shop",
     "river.compose": "Pipeline",
     "streamrules": """Answers BatchLearner Block Boosting BoostingRegressor CREA CostSensitive
         Discretizer Estimates IDRA MOAClassifier MOADetector MOARegressor OnePage OnePageRegressor
@@ -31,6 +31,7 @@ HOMES = {
     "streamrules.data.schema": "Schema",
     "streamrules.data.times": "TimeScale",
     "streamrules.data.vocabulary": "Meanings Vocabulary",
+    "streamrules.logs.events.tables": "EventTable",
     "streamrules.logs.history.state": "History",
     "streamrules.monotone": "EHSMC MID MonotoneKNN OLM OSDL",
     "streamrules.monotone.base": "Metric",

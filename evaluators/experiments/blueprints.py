@@ -86,10 +86,11 @@ class DataFile:
 
     @functools.cached_property
     def digest(self) -> str:
-        """The SHA-256 of the source's files, followed by any `outcomes` and `past` files."""
+        """The SHA-256 of the source's files, and of those of `outcomes`, `past` and `events`."""
         digest = hashlib.sha256()
         companions = filter(None, (getattr(self.options, name) for name in COMPANIONS))
-        for source in itertools.chain(*map(files_of, [self.path, *companions])):
+        tables = (events.source for events in self.options.events or ())
+        for source in itertools.chain(*map(files_of, [self.path, *companions, *tables])):
             for path in sorted(source.rglob("*")) if source.is_dir() else [source]:
                 if not path.is_dir():
                     with path.open("rb") as file:
@@ -100,6 +101,10 @@ class DataFile:
     def fingerprint(self) -> object:
         """The file's content and settings, wherever it lies."""
         reading = {n: option for n, option in self.options.stated().items() if n not in COMPANIONS}
+        if self.options.events:
+            reading["events"] = [
+                table.to_dict() | {"source": None} for table in self.options.events
+            ]
         return [self.digest, repr(reading), *(repr(getattr(self, name)) for name in PREPARING)]
 
     def __getstate__(self) -> dict[str, object]:

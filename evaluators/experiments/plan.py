@@ -27,6 +27,7 @@ from streamrules.data import tables
 from streamrules.errors import InputError, as_flags, listing, option, unknown, warn
 from streamrules.logs.recipe import TIMING
 from streamrules.plugins import Spec
+from streamrules.readers.events import as_events
 from streamrules.readers.formats.paths import Files
 from streamrules.readers.options import COMPANIONS, KEYWORDS, ReadOptions
 from streamrules.readers.read import read
@@ -231,6 +232,11 @@ class _StreamReader:
         located = dict(entry)
         for key in entry.keys() & {"file", *COMPANIONS}:
             located[key] = self._located(entry[key], variables)
+        if "events" in entry:
+            located["events"] = [
+                events.to_dict() | {"source": self._located(events.source, variables)}
+                for events in as_events(entry["events"])
+            ]
         return _data_file(located, self._evaluator_keys)
 
     def _located(self, files: object, variables: set[str]) -> Files:

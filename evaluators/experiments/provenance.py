@@ -97,7 +97,7 @@ def digest_of_rows(stream: Iterable[Example], limit: int | None) -> str:
 
 
 def _bytes_of(block: Block) -> Iterator[bytes]:
-    times = [block.stamps.times, block.events.label_times] if block.events else []
+    times = [block.stamps.times, block.stamps.label_times] if block.stamps else []
     yield repr(list(block.columns)).encode()
     for column in (*block.columns.values(), block.labels, block.weights, *times):
         if isinstance(column, Categorical):

@@ -143,7 +143,12 @@ class EvidenceReader:
         stream, recipe = self.stream, self.recipe
         if isinstance(stream, TableStream):  # None of the options that it was given apply.
             recipe, as_text = self._recipe_for(other), stream.expected.text_labels
-            expected = Expected(text_labels=as_text, task=stream.known_task, recipe=recipe)
+            expected = Expected(
+                text_labels=as_text,
+                task=stream.known_task,
+                recipe=recipe,
+                features=other.features(),
+            )
             stream = TableStream(stream.source, replace(stream.given, recipe=NO_RECIPE), expected)
         return stream, self.counting(recipe, history, self.needs_of(other))
 

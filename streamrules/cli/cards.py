@@ -273,7 +273,7 @@ def predict(
     """Write a file's rows as CSV, with a prediction and probabilities added."""
     from streamrules.cli.scoring import Scoring
     from streamrules.data.tables import frame_to_write, to_csv
-    from streamrules.readers.reading import read_for_scoring
+    from streamrules.readers.scoring import read_for_scoring
 
     options.check_outputs(output, inputs=(model, file, costs, *options.companions(context)))
     options.check_plain_csv(output)

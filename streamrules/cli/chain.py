@@ -105,7 +105,8 @@ class Chain:
         idle = max(now - self._resume.stat().st_mtime, 0) if self._resume else 0
         limit = StepLimit(self._max_step, now, pace.latest + idle)
         if isinstance(stream, TableStream) and (self._save or pace != Pace()):
-            counted = {*stream.recipe.history_features, *recipe_of(self.model).history_features}
+            recipes = stream.recipe, recipe_of(self.model)
+            counted = {name for r in recipes for name in (*r.history_features, *r.event_features)}
             chunks = self._rows_had.checked(chunks, counted)
         for rows in chunks:
             numbers = np.arange(n_before, n_before := n_before + len(rows)) + 1

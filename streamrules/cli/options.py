@@ -116,6 +116,17 @@ def duration(name: str, text: str | None) -> timedelta | None:
     return span
 
 
+def pairs(name: str, texts: list[str] | None, example: str) -> dict[str, list[str]]:
+    """Read the values of a flag that are each a name and a value. A name may come several times."""
+    values: dict[str, list[str]] = {}
+    for text in texts or ():
+        key, _, value = map(str.strip, text.partition("="))
+        if not (key and value):
+            raise InputError(f"{name} needs a name and a value, as in {example}, not {text!r}")
+        values.setdefault(key, []).append(value)
+    return values
+
+
 def check_plain_csv(path: Path | None) -> None:
     """Refuse a name that promises another format."""
     if path and path.suffix.lower() not in ("", ".csv", ".txt"):
@@ -156,6 +167,11 @@ _FLAGS = {
     "history": _typed(_TEXTS, "COLUMN", "A key, such as a customer, whose past rows are counted."),
     "outcomes": _typed(_TEXTS, "FILE", "The outcomes, by id, if they are kept apart."),
     "past": _typed(_TEXTS, "FILE", "Earlier rows, which count only towards the history."),
+    "events": _typed(_TEXTS, "FILE", "What each key did, as in lines.csv or lines.csv:time=paid."),
+    "key": _typed(_TEXTS, "COLUMN", "Ties a row to its events."),
+    "windows": _typed(
+        _TEXTS, "30d", "A time to count events over; by default 7, 30, 90, 365 days."
+    ),
     "sort": _typed(bool, None, "Put the rows in order of time.", "--sort"),
     "shuffle": _typed(bool, None, "Put the rows in a random order.", "--shuffle"),
     "drifts": _typed(_NUMBERS, "ROW", "Where the source is known to drift."),
@@ -175,7 +191,8 @@ _FLAGS = {
 }
 _DEFAULTS = dict(delay=0, sort=False, shuffle=False, decimal=".", encoding="utf-8", skip=0)  # noqa: C408
 ALL = tuple(_FLAGS)
-FOR_SCORING = ("positive", "outcomes", "past", "sort", *ALL[ALL.index("missing") :])
+FOR_A_FILE = ALL[ALL.index("missing") :]
+FOR_SCORING = ("positive", "outcomes", "past", "events", "sort", *FOR_A_FILE)
 FOR_A_LOG = tuple(name for name in ALL if name not in ("shuffle", "drifts"))
 
 
@@ -199,7 +216,12 @@ def flags(names: tuple[str, ...]) -> Callable[[_Command], _Command]:
 
 def companions(context: typer.Context) -> tuple[str, ...]:
     """Return the further files that are read, which no output may overwrite."""
-    return tuple(path for name in ("outcomes", "past") for path in context.params.get(name) or ())
+    paths = [path for name in ("outcomes", "past") for path in context.params.get(name) or ()]
+    if events := context.params.get("events"):
+        from streamrules.readers.events import as_events
+
+        paths += (path for table in as_events(events) for path in table.files)
+    return tuple(paths)
 
 
 def given(context: typer.Context, names: tuple[str, ...] = ALL) -> "ReadOptions":

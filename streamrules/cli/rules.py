@@ -29,6 +29,9 @@ def rules(
         list[str] | None,
         typer.Option(metavar="NAME", help="A column of the table, whose name SQL must not reuse."),
     ] = None,
+    events_table: Annotated[
+        list[str] | None, options.flag("lines=shop.lines", "Where SQL finds events. Repeatable.")
+    ] = None,
     costs: options.Costs = None,
 ) -> None:
     """Print the rules of a saved model or a card."""
@@ -38,8 +41,8 @@ def rules(
     from streamrules.rules import export
 
     arguments.one_of("--format", format, *export.MEDIA_TYPES)
-    if format != "sql" and (scores or reasons or dialect != "sqlite"):
-        raise InputError("--dialect, --reasons and --scores need --format sql")
+    if format != "sql" and (scores or reasons or events_table or dialect != "sqlite"):
+        raise InputError("--dialect, --events-table, --reasons and --scores need --format sql")
     if is_card(model):
         rule_set: object = models.open_card(model, costs)
     else:
@@ -47,6 +50,8 @@ def rules(
     if not isinstance(rule_set, streamrules.RuleSet):
         raise InputError(f"{model} holds no rule learner")
     for_sql = {"table": table, "dialect": dialect, "scores": scores, "columns": column or ()}
+    places = options.pairs("--events-table", events_table, "lines=shop.lines")
+    for_sql["events"] = {name: tables[-1] for name, tables in places.items()}
     text = export.as_file(rule_set, format, title=model.name, reasons=reasons, **for_sql)
     if format == "text":
         print(text, end="")

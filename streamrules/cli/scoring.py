@@ -51,7 +51,7 @@ class Scoring:
 
     def expecting(self, short_history: bool, new_classes: bool) -> Expected:
         """Return what the model knows of its columns, and what it asks of a history."""
-        if not self._expected.recipe.history:
+        if not (self._expected.recipe.history or self._expected.recipe.key):
             return self._expected
         needs = Needs.of(self._answerer.rules(), short_history, new_classes)
         return self._expected._replace(needs=needs._replace(period=self._period or needs.period))
@@ -74,7 +74,7 @@ class Scoring:
             columns["reasons"] = list(map("; ".join, sentences))
         if self._n_reasons:
             reasons = rules.reasons_many(frame_from(features), self._n_reasons, self._positive)
-            titles = phrases.history_titles(rules)
+            titles = phrases.derived_titles(rules)
             for name, cells in reasons.items():
                 columns[str(name)] = cells.map(lambda c: titles.get(c, c)) if titles else cells
         return columns

@@ -77,6 +77,7 @@ def serve(
     settings = settings._replace(
         keep=options.duration("--keep", keep),
         short_history=short_history,
+        events=given.events or (),
         refit=options.duration("--refit", refit),
         max_step=options.duration("--max-step", max_step),
     )
@@ -124,7 +125,9 @@ def _check_flags_go_together(values: dict[str, object]) -> None:
     flags = [f"--{name.replace('_', '-')}" for name, value in values.items() if value is not None]
     if flags and "--store" not in flags:
         raise InputError(f"{flags[0]} needs --store")
-    for_the_past = [flag for flag in flags if flag not in ("--store", "--keep", "--refit")]
+    for_the_past = [
+        flag for flag in flags if flag not in ("--store", "--keep", "--refit", "--events")
+    ]
     if for_the_past and "--past" not in flags:
         raise InputError(f"{for_the_past[0]} goes with --past")
 

@@ -1,4 +1,4 @@
-"""`streamrules run`, `features` and `generate`: the commands that work through a stream."""
+"""`run`, `features`, `snapshots` and `generate`: the commands that work through a stream."""
 
 import json
 import sys
@@ -203,6 +203,38 @@ def features(
         frames = table.frames(blocks_of(stream), stream.recipe)
     n_rows = write_frames(frames, output, inert=True)
     print(f"Wrote {n_rows:,} rows to {output}", file=sys.stderr)
+
+
+@options.flags(options.FOR_A_FILE)
+def snapshots(
+    context: typer.Context,
+    source: Annotated[str, typer.Argument(help="A table of events, such as order lines.")],
+    output: _Output,
+    key: Annotated[str, flag("COLUMN", "Whose each event is.")],
+    time: Annotated[str, flag("COLUMN", "When it happened.")],
+    every: Annotated[str, flag("month|14d", "A day, week, month or quarter, or a duration.")],
+    active: Annotated[str, flag("180d", "A key gets a row if it has so recent an event.")],
+    horizon: Annotated[str, flag("90d", "It has lapsed if it has no event in this time after.")],
+    where: Annotated[
+        list[str] | None, flag("kind=purchase", "Count only these. Repeatable.")
+    ] = None,
+    total: Annotated[
+        str | None, flag("COLUMN", "Instead, the outcome is this column's sum.")
+    ] = None,
+    since: Annotated[str | None, flag("TIME", "Make no earlier row.")] = None,
+    until: Annotated[str | None, flag("TIME", "Make only the rows before then.")] = None,
+    **_: object,
+) -> None:
+    """Make rows to decide about from a table of events: who was active, and what they did next."""
+    from streamrules.readers import snapshots, writing
+
+    options.check_outputs(output, inputs=(source,))
+    grid = {"every": every, "active": active, "horizon": horizon, "since": since, "until": until}
+    grid |= options.given(context, options.FOR_A_FILE).stated()
+    kept = options.pairs("--where", where, "kind=purchase")
+    rows = snapshots.snapshots(source, key=key, time=time, where=kept, total=total, **grid)
+    writing.write_frames(iter([rows]), output)
+    print(f"Wrote {len(rows):,} rows to {output}: {snapshots.summary(rows)}", file=sys.stderr)
 
 
 def _decisions_in(path: Path) -> Iterator["pd.DataFrame"]:

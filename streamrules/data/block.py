@@ -115,6 +115,7 @@ class Stamps:
     label_times: NDArray[Any] | None = None
     scale: TimeScale | None = None
     keys: NDArray[Any] | None = None  # [row, key of the history]
+    event_keys: NDArray[Any] | None = None  # [row, key of the events]
 
     @classmethod
     def join(cls, parts: Sequence[Stamps]) -> Stamps:

@@ -41,6 +41,7 @@ class Counting:
     ) -> None:
         self._overlap = overlap
         self.recipe, self._earlier = recipe, earlier
+        self.checks_events = needs is not None and not needs.short_events
         self._needs = needs or Needs({})
         self._may_be_short = needs is not None and not needs.known
         self._recounted: History | None = None  # A model's history, which these rows must hold.

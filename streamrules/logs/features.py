@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Collection, Container, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,7 @@ from streamrules.data import tables
 from streamrules.data.block import Block, Categorical, Column, Stamps
 from streamrules.data.meaning import as_code, is_blank, is_gap
 from streamrules.data.values import FeatureName, Row, is_missing
-from streamrules.errors import InputError, listing
+from streamrules.errors import InputError, listing, option
 from streamrules.jit.arrays import Ints
 from streamrules.logs.calendars import calendar_names, calendar_of_cell, calendar_of_column
 from streamrules.logs.counting import Counting
@@ -59,11 +59,31 @@ class FeatureMaker:
             if names and column in cells:
                 calendar = self._calendar(column, cells[column], is_row)
                 features |= {name: calendar[name] for name in names}
+        if recipe.event_tables:
+            self._check_events(cells, lacking, is_row)
         if uncounted := [name for name in lacking if name in recipe.history_features]:
             count = self._history_of_row if is_row else self.history_of_table
             counted = count(cells, {recipe.history_features[name] for name in uncounted}, history)
             features |= {name: counted.get(name) for name in uncounted}
         return features if is_row else pd.DataFrame(features, cells.index, copy=False)
+
+    def _check_events(self, cells: Any, lacking: list[FeatureName], is_row: bool) -> None:
+        """Refuse what lacks the features of its events. A row from a stream lacks only its gaps."""
+        features = self._recipe.event_features
+        absent = [features[name] for name in lacking if name in features]
+        if is_row and absent:
+            keys = {key for key in self._recipe.key if not is_blank(cells.get(key))}
+            absent = [f for f in absent if f.key in keys and not f.has_gaps] or [
+                f for f in absent if f.key in keys and features.keys().isdisjoint(cells)
+            ]
+        elif absent and not features.keys().isdisjoint(cells):
+            absent = []  # It is refused as any table is that lacks a column.
+        if absent:
+            raise InputError(
+                f"the events in {listing({feature.table for feature in absent})} are needed, and "
+                "these rows do not bring their features; take the rows from `read` with events=, "
+                "give events= to a card's `predict_many`, or serve with --store and --events"
+            )
 
     def _cleaned_cell(self, name: FeatureName, cell: object) -> object:
         if name in self._recipe.spelled and cell not in self._codes:
@@ -107,7 +127,7 @@ class FeatureMaker:
                 f"the history of {listing(recipe.history)} is needed, and this row does not bring "
                 "it; take rows from `read` or from a table of the whole log, or serve with --store"
             )
-        block = self._log_block(pd.DataFrame([x], dtype=object), labelled=False)
+        block = self.log_block(pd.DataFrame([x], dtype=object), labelled=False)
         if history.clock is not None and history.clock - moments_of(block)[0] > DAY * 10**6:
             raise InputError(
                 "this row is over a day older than the end of the model's history, which holds its "
@@ -154,18 +174,18 @@ class FeatureMaker:
         return {name: np.asarray(counted[name])[places] for name in names}
 
     def _in_order(self, frame: pd.DataFrame) -> tuple[Block, Ints]:
-        block = self._log_block(frame, labelled=self._recipe.target in frame)
+        block = self.log_block(frame, labelled=self._recipe.target in frame)
         order = times_of(block).argsort(kind="stable")
         return block[order], order
 
-    def _log_block(self, frame: pd.DataFrame, labelled: bool) -> Block:
-        """Make a block of the columns that a history reads."""
+    def log_block(self, frame: pd.DataFrame, labelled: bool) -> Block:
+        """Make a block of the columns that a history and the events go by."""
         recipe = self._recipe
         absent = Categorical.missing(len(frame))
         clock = TimeReader.for_recipe(recipe.time, recipe)
         times = self._times(frame, clock, clock.read)
         if (times == recipe.scale.never).any():
-            raise InputError(f"the history needs the time of each row, as {recipe.time!r}")
+            raise InputError(f"each row needs its time, as {recipe.time!r}")
 
         def coded(name: FeatureName, numeric: bool = False) -> Categorical:
             if name not in frame:
@@ -180,7 +200,9 @@ class FeatureMaker:
             raise InputError(
                 f"the history needs {recipe.label_time!r}, to know when outcomes count"
             )
-        keys: dict[FeatureName, Column] = {name: coded(name) for name in recipe.history}
+        keys: dict[FeatureName, Column] = {
+            name: coded(name) for name in (*recipe.history, *recipe.key)
+        }
         labels = coded(recipe.target, numeric=recipe.positive is None) if labelled else absent
         label_times = None
         if timed:
@@ -203,6 +225,14 @@ class FeatureMaker:
         if reader.scale and reader.scale.dates != scale.dates:
             raise InputError(f"{name!r} must hold {'dates' if scale.dates else 'numbers'}")
         return np.full(len(frame), scale.never) if times is None else times
+
+
+def no_events(tables: Collection[str], strangers: Collection[str] = ()) -> InputError:
+    """Return the refusal of a model whose tables of events are not given, or under other names."""
+    advice = f"give {'them' if len(tables) > 1 else 'it'} with {option('events')}"
+    if strangers:
+        advice = f"if {listing(strangers)} is that, give it the option name={min(tables)}"
+    return InputError(f"the model needs the table of events {listing(sorted(tables))}; {advice}")
 
 
 def _row_number(row: int) -> str:

@@ -10,12 +10,22 @@ from typing import TYPE_CHECKING, Any
 
 from streamrules import arguments
 from streamrules.data import times
-from streamrules.data.meaning import MissingCodes, amount_in, as_builtin, folded, same_value
+from streamrules.data.meaning import MissingCodes, amount_in, as_builtin, as_key, folded, same_value
+from streamrules.data.names import renamed
 from streamrules.data.numerals import DECIMAL_MARKS
 from streamrules.data.times import TimeScale
-from streamrules.data.values import FeatureName, Label
+from streamrules.data.values import FeatureName, Label, Row
 from streamrules.errors import InputError, option, warn
 from streamrules.logs.calendars import calendar_names
+from streamrules.logs.events.tables import (
+    ALL,
+    USUAL_WINDOWS,
+    EventFeature,
+    EventTable,
+    duration,
+    features_by_name,
+    microseconds,
+)
 from streamrules.logs.history.names import history_names
 from streamrules.logs.timing import Timing
 from streamrules.pickling import picklable
@@ -26,11 +36,11 @@ if TYPE_CHECKING:
 
 ROLES = ("target", "weight", "id", "time", "label_time")
 """The options that name one column, which is then no feature."""
-LISTS = ("nominal", "drop", "calendar", "history")
+LISTS = ("nominal", "drop", "calendar", "history", "key")
 """The options that name several columns."""
 TIMING = ("delay", "otherwise", "positive")
 """The options that an evaluator takes too. They change no feature but those of a history."""
-OPTIONS = (*ROLES, *LISTS, "missing", "time_format", "task", *TIMING)
+OPTIONS = (*ROLES, *LISTS, "windows", "missing", "time_format", "task", *TIMING)
 """The options of `read` that a recipe holds."""
 
 
@@ -51,7 +61,8 @@ class Recipe:
     An option that was not given is None, or empty. `numeric_times`, `zoned_times` and `marks` are
     no options: they record what the times looked like, and the signs beside numbers, such as `%`.
     Nor are `spellings`, which pairs columns with how their numbers were written, such as `1.234,5`,
-    and `fractions`, the columns in which a spreadsheet held 0.08 and showed 8%.
+    and `fractions`, the columns in which a spreadsheet held 0.08 and showed 8%. `event_tables`
+    describes the tables of `events`, and holds none of their rows.
 
     >>> recipe = Recipe(calendar=("paid",), missing=("-999",), delay="3w")
     >>> recipe
@@ -82,6 +93,9 @@ class Recipe:
     fractions: tuple[FeatureName, ...] = ()
     date_order: str | None = None  # "dmy" or "mdy", if dates such as 25/12/2010 have shown it.
     zone: str | None = None  # That of all the times, as in "UTC" or "+01:00", or "several".
+    key: tuple[FeatureName, ...] = ()
+    windows: tuple[str, ...] = ()
+    event_tables: tuple[EventTable, ...] = ()
 
     def __post_init__(self) -> None:
         """Check the options, and give each the one form in which it is compared and saved."""
@@ -96,6 +110,12 @@ class Recipe:
         fields["spellings"] = tuple(dict(self.spellings).items())
         for _, spelling in self.spellings:
             arguments.one_of("a spelling", spelling, *DECIMAL_MARKS)
+        windows = [self.windows] if isinstance(self.windows, timedelta) else self.windows
+        listed = (w for each in arguments.names("windows", windows) or () for w in _parted(each))
+        lengths = {duration("windows", window) for window in listed if window != ALL}
+        fields["windows"] = tuple(sorted(lengths, key=microseconds))
+        tables = (EventTable(**t) if isinstance(t, dict) else t for t in self.event_tables)
+        fields["event_tables"] = tuple(tables)
         for name in ("positive", "otherwise"):
             if fields[name] is not None:
                 fields[name] = as_builtin(fields[name], name)
@@ -113,7 +133,10 @@ class Recipe:
         return bool(self._stated)
 
     def __repr__(self) -> str:
-        return f"Recipe({', '.join(f'{name}={value!r}' for name, value in self.to_dict().items())})"
+        shown = self.to_dict()
+        if self.event_tables:
+            shown["event_tables"] = [table.name for table in self.event_tables]
+        return f"Recipe({', '.join(f'{name}={value!r}' for name, value in shown.items())})"
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
@@ -150,6 +173,14 @@ class Recipe:
         amount = amount_in(cell, self.spelled[column], fraction=column in self.fractions)
         return cell if amount is None else amount
 
+    def key_in(self, x: Row, name: FeatureName) -> str | None:
+        """Return a row's key as text, or None if it is missing."""
+        if (
+            cell := x[name] if name in x else renamed(x, [name]).get(name)
+        ) is None or cell in self.codes:
+            return None
+        return as_key(as_builtin(cell, f"the key {name!r}"))
+
     def shows_percent(self, column: FeatureName) -> bool:
         """Tell whether a sheet's 0.08 that shows as 8% is to be read as 8, as the text `8%` was."""
         return "%" in self.marks and column not in self.fractions
@@ -185,7 +216,13 @@ class Recipe:
     @functools.cached_property
     def derived(self) -> dict[FeatureName, FeatureName]:
         """Each derived feature, with the column that it is made from."""
-        return self.calendar_features | self.history_features
+        of_events = {name: feature.key for name, feature in self.event_features.items()}
+        return self.calendar_features | self.history_features | of_events
+
+    @functools.cached_property
+    def event_features(self) -> dict[FeatureName, EventFeature]:
+        """Each feature of the events, by its name."""
+        return features_by_name(self.event_tables, self.windows or USUAL_WINDOWS)
 
     @functools.cached_property
     def calendar_features(self) -> dict[FeatureName, FeatureName]:
@@ -201,12 +238,19 @@ class Recipe:
     def set_aside(self) -> frozenset[FeatureName]:
         """The columns that are no features."""
         roles = (getattr(self, role) for role in ROLES)
-        return frozenset([*roles, *self.drop, *self.calendar]) - {None}
+        return frozenset([*roles, *self.drop, *self.calendar, *self.key]) - {None}
 
     @functools.cached_property
     def changes_features(self) -> bool:
         """Whether `apply` does more than leave columns out."""
-        return bool(self.missing or self.calendar or self.nominal or self.history or self.spelled)
+        return bool(
+            self.missing
+            or self.calendar
+            or self.nominal
+            or self.history
+            or self.key
+            or self.spelled
+        )
 
     @functools.cached_property
     def _stated(self) -> dict[str, Any]:
@@ -291,5 +335,11 @@ def _alike(name: str, before: Any, after: Any) -> bool:
     )
 
 
+def _parted(windows: object) -> list[Any]:
+    return [part.strip() for part in windows.split(",")] if isinstance(windows, str) else [windows]
+
+
 def _listed(value: Any) -> Any:
+    if isinstance(value, EventTable):
+        return {name: _listed(field) for name, field in value.to_dict().items()}
     return list(map(_listed, value)) if isinstance(value, tuple) else value

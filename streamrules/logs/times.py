@@ -128,13 +128,18 @@ class TimeReader:
         times[rows] = parsed
         return times
 
-    def read_outcomes(self, column: pd.Series, where: Where | None) -> Times | None:
-        """Read when outcomes became known. A date alone stands for the last moment of its day."""
+    def read_outcomes(
+        self, column: pd.Series, where: Where | None, by_day: bool = False
+    ) -> Times | None:
+        """Read when something became known. A date alone stands for the last moment of its day.
+
+        In a column that is known to go `by_day`, so does any midnight.
+        """
         times = self.read(column, where)
-        if times is not None and self.scale and self.scale.dates and not self._is_excel:
+        if times is not None and self.scale and self.scale.dates and (by_day or not self._is_excel):
             midnights = np.flatnonzero(times % NANOSECONDS_A_DAY == 0)
             codes, cells = pd.factorize(column.iloc[midnights])
-            are_days = np.array(list(map(is_day, cells)), np.bool_)
+            are_days = np.array([by_day or is_day(cell) for cell in cells], np.bool_)
             times[midnights[are_days[codes]]] += LAST_MOMENT
         return times
 

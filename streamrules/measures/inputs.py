@@ -56,6 +56,7 @@ def references_of(card: RuleSet) -> dict[FeatureName, Reference]:
             reference = _over_lines(card, table, reference)
         is_steady = None if habits is None else str(name) not in habits["clumped"]
         grows = name in running_counts(card.recipe.history)
+        grows |= bool((f := card.recipe.event_features.get(name)) and f.grows)
         grows |= habits is not None and str(name) in habits["growing"]
         if grows or name in card.recipe.derived:
             is_steady = is_steady and not (grows or name in card.recipe.calendar_features)

@@ -236,7 +236,7 @@ def _refuse_conflicts(
 
 
 class LogReader:
-    """Reads each row's id, times and label, and the keys of its history, by settled options."""
+    """Reads each row's id, times and label, and its keys, by settled options."""
 
     def __init__(
         self, table: Table, options: ReadOptions, expected: Expected, outcomes: OutcomeTable | None
@@ -260,9 +260,9 @@ class LogReader:
         self._latest_time: float | None = None
         self._target = TargetColumn(table, options, expected)
         parser = CellParser(options.layout, recipe.missing)
-        keys = [key for key in recipe.history if key in table.names]
+        keys = [key for key in dict.fromkeys(recipe.history + recipe.key) if key in table.names]
         self._keys = [ColumnReader(key, Kind.CATEGORY, parser, table) for key in keys]
-        table.include([recipe.target, *recipe.history])
+        table.include([recipe.target, *keys])
 
     @property
     def task(self) -> str | None:

@@ -10,6 +10,7 @@ from streamrules.data.times import check_time_format
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, option
 from streamrules.logs.recipe import NO_RECIPE, OPTIONS, Recipe, with_options
+from streamrules.readers.events import as_events
 
 LEADING_ROWS = 1_000
 """The types of columns and labels are settled from this many rows."""
@@ -72,6 +73,7 @@ class ReadOptions:
     drifts: tuple[int, ...] = ()
     outcomes: Any = None
     past: Any = None
+    events: Any = None
 
     def __post_init__(self) -> None:
         drifts = [self.drifts] if isinstance(self.drifts, int) else self.drifts
@@ -80,6 +82,7 @@ class ReadOptions:
             seed=arguments.whole("seed", self.seed),
             drifts=tuple(sorted(arguments.whole("drifts", row, 1) for row in rows)),
         )
+        vars(self)["events"] = None if self.events is None else as_events(self.events) or None
         arguments.flag("sort", self.sort)
         arguments.flag("shuffle", self.shuffle)
 
@@ -105,9 +108,13 @@ class ReadOptions:
         """Refuse options that do not go together, once a model's recipe has filled the gaps."""
         recipe = self.recipe
         not_keys = (recipe.target, recipe.time, recipe.label_time, recipe.weight)
-        for key in (key for key in recipe.history if key in not_keys):
-            raise InputError(f"{option('history')} takes a key, such as a customer, not {key!r}")
-        for name in ("sort", "label_time", "history"):
+        for name in ("history", "key"):
+            for key in (key for key in getattr(recipe, name) if key in not_keys):
+                raise InputError(f"{option(name)} takes a key, such as a customer, not {key!r}")
+        if (recipe.key or recipe.windows) and not (self.events or recipe.event_tables):
+            name = "key" if recipe.key else "windows"
+            raise InputError(f"{option(name)} goes with {option('events')}, a table of events")
+        for name in ("sort", "label_time", "history", "key"):
             if recipe.time is None and name in self.stated():
                 need = f"{option(name)} needs {option('time')}"
                 raise InputError(f"{need}, the column of each row's time")

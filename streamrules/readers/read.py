@@ -18,11 +18,13 @@ from streamrules.data.block import Block, Example
 from streamrules.data.names import matching_names
 from streamrules.data.values import FeatureName, format_value
 from streamrules.data.vocabulary import Meanings
-from streamrules.errors import DataWarning, InputError, listing, option, recording
+from streamrules.errors import DataWarning, InputError, listing, option, recording, unknown
 from streamrules.logs.counting import Counting
 from streamrules.logs.history.state import usual_positive
 from streamrules.logs.recipe import OPTIONS, TIMING, Recipe, with_options
+from streamrules.logs.timing import scale_of
 from streamrules.pickling import picklable
+from streamrules.readers.event_join import EventJoin, check_keys
 from streamrules.readers.log import OutcomeTable, read_past, reordered
 from streamrules.readers.options import COMPANIONS, KEYWORDS, LEADING_ROWS, ReadOptions
 from streamrules.readers.reading import BlockReader
@@ -54,6 +56,8 @@ class TableStream(Stream):
     `expected` model remembers are used for reading, but are not added to it.
     """
 
+    _options: ReadOptions  # Those that the rows are read by.
+
     def __init__(self, source: Source, given: ReadOptions, expected: Expected = NOTHING) -> None:
         self.source = source
         self.given = given
@@ -62,6 +66,14 @@ class TableStream(Stream):
         self._header: list[FeatureName] | None = None
         self._unsettled = with_remembered(given, expected.recipe)
         self._unsettled.check_roles()
+        if (
+            given.events
+            and not self._unsettled.recipe.key
+            and (expected.learns or not expected.recipe)
+        ):
+            raise InputError(
+                f"{option('events')} needs {option('key')}, the column that ties them to the rows"
+            )
         with recording() as messages:
             has_outcomes = given.outcomes is not None
             self.outcomes = OutcomeTable(self._unsettled, expected) if has_outcomes else None
@@ -69,12 +81,13 @@ class TableStream(Stream):
             self._reordered = reordered(self._read(), given) if reorders else None
             blocks = self._read() if self._reordered is None else iter(self._reordered)
             first = next(blocks, Block.of([]))
+            self._complete_recipe(first)
+            self._events = self._read_events(first)
         self._unread = itertools.chain(filter(len, [first]), blocks) if self._read_once else None
-        self._complete_recipe(first)
 
-        recipe = self._options.recipe
-        names = dict.fromkeys([*first.columns, *recipe.history_features])
-        self._feature_names = [name for name in names if name not in recipe.drop]
+        recipe, of_events = self._options.recipe, self._events.names if self._events else ()
+        names = dict.fromkeys([*first.columns, *of_events, *recipe.history_features])
+        self._feature_names = [name for name in names if name not in recipe.drop + recipe.key]
         n_samples = len(source) if isinstance(source, pd.DataFrame) else None
         super().__init__(
             n_samples=n_samples if len(first) else 0, n_features=len(self._feature_names)
@@ -108,6 +121,9 @@ class TableStream(Stream):
         if outcomes and needs_match and self.replayable:  # Look before any row is learned.
             outcomes.check_ids(itertools.chain(self._uncounted(), self.past() or ()))
         blocks = first_rows(self._uncounted(), limit)
+        if self._events:
+            is_new = bool(self.recipe.event_tables) and not self.expected.recipe.event_tables
+            blocks = self._events.over(blocks, counting.checks_events, is_new and limit is None)
         if counting.recipe.history:
             if counting.recipe.counts_at_once and not self.expected.recipe.counts_at_once:
                 raise InputError(
@@ -116,11 +132,41 @@ class TableStream(Stream):
                     f"which is {option('delay', '0s')} if outcomes are known at once"
                 )
             blocks = counting.over(blocks, self.past())
-        yield from blocks
+        yield from map(self._without_keys, blocks) if self._options.recipe.key else blocks
         if outcomes and limit is None:
             if needs_match:
                 outcomes.check_ids()
             outcomes.warn_of_strays()
+
+    def _without_keys(self, block: Block) -> Block:
+        """Leave out the keys of the events, and those of their features that are dropped."""
+        recipe = self._options.recipe
+        unwanted = {*recipe.key, *recipe.event_features.keys() & recipe.drop}
+        unwanted.difference_update(self.expected.keep)
+        return replace(block, columns={n: c for n, c in block.columns.items() if n not in unwanted})
+
+    def _read_events(self, first: Block) -> EventJoin | None:
+        """Read the tables of events, if any are given or needed."""
+        options, expected = self._options, self.expected
+        known = options.recipe.event_features
+        needed = [name for name in expected.columns if name in known and name not in first.columns]
+        needed = [name for name in needed if name not in options.recipe.drop]
+        if not (len(first) and options.recipe.key and (needed or options.events)):
+            return None
+        check_keys(options.recipe, needed, self._header or ())
+        options = options.with_recipe(zone=self.recipe.zone or options.recipe.zone)
+        join = EventJoin(options, needed, scale_of(first), has_hours=self._reader.has_hours)
+        tables = join.recipe.event_tables
+        self._options = self._options.with_recipe(event_tables=tables)
+        if tables != expected.recipe.event_tables:
+            self.recipe = with_options(self.recipe, event_tables=tables)
+        for name in set(options.recipe.drop) - {
+            *self._options.recipe.derived,
+            *(self._header or ()),
+        }:
+            if name not in expected.columns:
+                raise unknown("column to drop", name, join.names)
+        return join
 
     def past(self) -> Iterator[Block] | None:
         """Return what a history needs of the rows of the option `past`, if that is given."""
@@ -143,7 +189,7 @@ class TableStream(Stream):
 
     def read_for(self, remembered: Recipe, keep: Names = (), features: Names = ()) -> "TableStream":
         follows = self._follows(remembered)
-        keeps = set(keep).isdisjoint(self._options.recipe.drop)
+        keeps = set(keep).isdisjoint(self._options.recipe.drop + self._options.recipe.key)
         if self._read_once and not follows:
             raise InputError(
                 f"this source can be read only once, so give `read` the model's own {remembered}"
@@ -152,8 +198,10 @@ class TableStream(Stream):
             raise InputError(f"this source can be read only once, so do not drop {listing(keep)}")
         renames = matching_names(self._header or (), [*features, *named_columns(remembered)])
         stream = self
-        if not self._read_once and (renames or not (follows and keeps)):
-            recipe = self.expected.recipe if follows else remembered
+        # Only a stream that knows a model's features can tell if the events suffice for them.
+        follows_events = not remembered.event_tables or {*features} <= {*self.expected.columns}
+        if not self._read_once and (renames or not (follows and keeps and follows_events)):
+            recipe = self.expected.recipe if follows and follows_events else remembered
             expected = self.expected._replace(recipe=recipe, keep=keep, features=features)
             stream = TableStream(self.source, self.given, expected)
         stream._reader.check_features(features, remembered)
@@ -166,7 +214,7 @@ class TableStream(Stream):
             target = f"regression on {self.target!r}"
         else:
             target = f"{len(self._reader.classes):,} classes in {self.target!r}"
-        columns = self._reader.describe_columns()
+        columns = self._reader.describe_columns(len(self._events.names) if self._events else 0)
         return f"{source_name(self.source)}: {n_rows:,} rows, {columns}, {target}"
 
     def facts(self) -> dict[str, str]:
@@ -176,6 +224,8 @@ class TableStream(Stream):
         options = {name: stated[name] for name in names if name in stated}
         for name in (name for name in COMPANIONS if name in stated):
             options[name] = source_name(as_source(options.pop(name)))
+        if self.given.events:
+            options["events"] = [events.name for events in self.given.events]
         read_with = ", ".join(f"{name}={value!r}" for name, value in options.items())
         facts = {"Data": source_name(self.source), "Target": str(self.target)}
         facts["Features"] = listing(self._feature_names, format_value)
@@ -228,6 +278,8 @@ class TableStream(Stream):
         decides_numbers = remembered.spelled or (self.recipe.fractions and "%" in remembered.marks)
         if decides_numbers and not self._read_once:
             return False
+        if remembered.event_tables not in ((), self._options.recipe.event_tables):
+            return False
         if remembered.counts_at_once and self._options.recipe.counts_at_once:
             return False  # Only the model can vouch for that.
         now = with_remembered(self.given, self.expected.recipe).recipe.to_dict()
@@ -248,7 +300,10 @@ class TableStream(Stream):
             if not name.startswith("_") and value is not self._as_opened.get(name)
         }
         assigned.pop("given", None)
-        return {"source": self.source, "options": self.given.stated(), "assigned": assigned}
+        options = self.given.stated()
+        if self.given.events:
+            options["events"] = [events.to_dict() for events in self.given.events]
+        return {"source": self.source, "options": options, "assigned": assigned}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         TableStream.__init__(self, state["source"], ReadOptions.from_keywords(**state["options"]))
@@ -308,6 +363,9 @@ def read(
     outcomes: Any = None,
     history: Iterable[FeatureName] | None = None,
     past: Any = None,
+    events: Any = None,
+    key: Iterable[FeatureName] | None = None,
+    windows: Iterable[Any] | None = None,
 ) -> TableStream:
     """Read a file, a table or the result of a query as a stream, a chunk at a time.
 
@@ -372,6 +430,13 @@ def read(
         rows and outcomes. A key is a category, and stays a feature unless `drop` names it.
     past
         A file or table of earlier rows, which count only towards the history.
+    events
+        Tables of what each key did, such as order lines: a list of sources or of `Events`, or a
+        dict of them by name. Each adds features such as the sum of an amount in the last 30 days.
+    key
+        The columns that tie a row to its events. They are not features.
+    windows
+        The lengths of time over which events are counted; by default 7, 30, 90 and 365 days.
 
     Examples
     --------

@@ -1,10 +1,7 @@
-"""One pass over a table, from chunks of cells to blocks: for learning, or for scoring."""
+"""One pass over a table, from chunks of cells to blocks."""
 
-import itertools
-import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,12 +12,10 @@ from streamrules.data.schema import MAX_CLASSES, check_class_count
 from streamrules.data.times import SEVERAL_ZONES
 from streamrules.data.values import FeatureName
 from streamrules.data.vocabulary import Meanings
-from streamrules.errors import InputError, lacking, listing, no_feature_among, option
+from streamrules.errors import InputError, listing, no_feature_among, option
 from streamrules.jit.arrays import Floats
-from streamrules.logs.calendars import CALENDAR_PARTS, calendar_of_column
-from streamrules.logs.counting import Counting
+from streamrules.logs.calendars import calendar_of_column
 from streamrules.logs.dates import common_zone
-from streamrules.logs.history.state import History
 from streamrules.logs.recipe import Recipe, saved_name
 from streamrules.readers.columns import checks
 from streamrules.readers.columns.cells import CellParser
@@ -28,13 +23,10 @@ from streamrules.readers.columns.kinds import ColumnReader, LearnedReader
 from streamrules.readers.log import (
     LogReader,
     OutcomeTable,
-    check_history_columns,
-    read_past,
     time_reader,
 )
 from streamrules.readers.options import LEADING_ROWS, ReadOptions
-from streamrules.readers.settling import Expected, with_remembered
-from streamrules.readers.sources import open_table
+from streamrules.readers.settling import Expected
 from streamrules.readers.spelling import Spellings
 from streamrules.readers.table import ROWS_AHEAD, Kind, Table, TableChunk, check_width
 from streamrules.streams.targets import REGRESSION
@@ -112,7 +104,7 @@ class BlockReader:
         aside = (*options.log_columns.values(), *recipe.calendar)
         table.verbatim += [name for name in aside if name in table.names]
         dropped = [
-            name for name in recipe.drop if name not in (recipe.weight, *recipe.history_features)
+            name for name in recipe.drop if name != recipe.weight and name not in recipe.derived
         ]
         table.ignored = [name for name in (*table.ignored, *dropped) if name not in table.verbatim]
         self._log = LogReader(table, options, expected, outcomes)
@@ -123,14 +115,20 @@ class BlockReader:
         """The task, if it is stated or the labels have shown it."""
         return self._log.task
 
-    def describe_columns(self) -> str:
+    @property
+    def has_hours(self) -> bool:
+        """Whether any row so far was not asked at midnight."""
+        return self._log.time.has_hours
+
+    def describe_columns(self, n_of_events: int) -> str:
         """Say how many features there are of each kind."""
         recipe, readers = self._recipe, self._features.readers
         kinds = Counter(reader.kind for reader in readers.values())
         n_derived = len(self._features.made) + len(
             recipe.history_features.keys() - {*readers, *recipe.drop}
         )
-        n_keys = len({*recipe.history} - {*recipe.drop})
+        n_derived += n_of_events
+        n_keys = len({*recipe.history} - recipe.set_aside)
         n_numeric = kinds[Kind.NUMBER] + n_derived
         n_categorical = kinds[Kind.CATEGORY] + kinds[Kind.BOOLEAN] + n_keys
         empty = f", {kinds[None]:,} empty" if kinds[None] else ""
@@ -156,13 +154,9 @@ class BlockReader:
         """Return what the header and the leading rows add to the given recipe."""
         time_scale = self._log.time.scale
         scales = [time_scale, *(dates.scale for dates in self._features.dates)]
-        spellings = self.table.spellings
-        percentages = [name for name in self.table.percentages if name not in self.table.ignored]
         shown = {
             "target": saved_name(self._recipe.target),
-            "marks": tuple(sorted(spellings.marks)),
-            "spellings": tuple((saved_name(name), how) for name, how in spellings.settled.items()),
-            "fractions": tuple(name for name in percentages if name not in spellings.as_shown),
+            **self.table.spellings.to_remember(self.table),
             "numeric_times": bool(time_scale and not time_scale.dates),
             "zoned_times": any(scale and scale.zoned for scale in scales),
             "date_order": self._date_order(),
@@ -213,7 +207,11 @@ class BlockReader:
             features |= logged.columns
             columns = {renamed.get(name, name): column for name, column in features.items()}
             if chunk.at_start:
-                self._columns = [*columns, *self._recipe.history_features]
+                self._columns = [
+                    *columns,
+                    *self._recipe.history_features,
+                    *self._recipe.event_features,
+                ]
                 if (expected := self._expected).learned:
                     weight = [expected.recipe.weight] if expected.learns else []
                     self.check_features([*expected.kinds, *weight], expected.recipe)
@@ -224,10 +222,11 @@ class BlockReader:
 
     def _read_features(self, chunk: TableChunk) -> _Columns:
         recipe, table = self._recipe, self.table
-        others = {recipe.target, recipe.weight, *recipe.history, *table.ignored, *table.verbatim}
+        keys = recipe.history + recipe.key
+        others = {recipe.target, recipe.weight, *keys, *table.ignored, *table.verbatim}
         names = [name for name in chunk.columns if name not in others]
         check_width(len({*self._features.readers, *names}))
-        if not (names or self._features.readers or self._features.made or recipe.history):
+        if not (names or self._features.readers or self._features.made or keys):
             raise InputError("no column is left to learn from")
         return self._features.read(chunk, names)
 
@@ -287,74 +286,3 @@ class BlockReader:
             check_class_count(len(self.classes))  # Otherwise they may be for a regressor.
         if chunk.at_start and not are_stated:
             checks.warn_of_lookalikes("labels", labels.values)
-
-
-def read_for_scoring(
-    path: Path, given: ReadOptions, expected: Expected, history: History | None = None
-) -> Iterator[tuple[Block, Block]]:
-    """Yield each chunk twice: as the file has it, and as the features that the model knows."""
-    options = with_remembered(given, expected.recipe)
-    recipe = options.recipe
-    needed = dict.fromkeys(name for name in expected.kinds if name not in expected.recipe.set_aside)
-    sources = {re.sub(f"_({'|'.join(CALENDAR_PARTS)})$", "", str(name)) for name in needed}
-    with open_table(path, options, expected.columns, min(len(sources), 2)) as table:
-        table.include(table.names)
-        dates = [
-            recipe.calendar_features[name] for name in needed if name in recipe.calendar_features
-        ]
-        dates += expected.dates_in(table.names)
-        options = options.with_recipe(calendar=list(dict.fromkeys(dates)))
-        reader = FeatureReader(table, options, expected, scoring=True)
-        brought = {column: name for column, name in reader.renamed.items() if name in needed}
-        counted = [
-            name for name in needed if name in recipe.history_features and name not in table.names
-        ]
-        available = {*brought.values(), *reader.made, *counted}
-        if absent := [name for name in needed if name not in available]:
-            wanted = dict.fromkeys(recipe.derived.get(name, name) for name in absent)
-            raise InputError(f"the model needs the missing column {lacking(wanted, table.names)}")
-
-        chunks = table.chunks()
-        histories: Iterator[_Columns] = itertools.repeat({})
-        if counted:
-            chunks, to_count = itertools.tee(chunks)
-            histories = _histories(table, to_count, options, expected, counted, history)
-        for counts, chunk in zip(histories, chunks, strict=False):
-            features = counts | reader.read(chunk, brought)
-            names = zip(table.written_names, table.names, strict=True)
-            original = {written: chunk.columns[name] for written, name in names}
-            renamed = {brought.get(name, name): column for name, column in features.items()}
-            no_labels = Categorical.missing(len(chunk))
-            yield Block(original, no_labels), Block(renamed, no_labels)
-
-
-def _histories(
-    table: Table,
-    chunks: Iterator[TableChunk],
-    options: ReadOptions,
-    expected: Expected,
-    names: list[FeatureName],
-    earlier: History | None,
-) -> Iterator[_Columns]:
-    """Yield these history features for each chunk. With `sort`, all of them are read first."""
-    recipe = options.recipe
-    keys = list(dict.fromkeys(recipe.history_features[name] for name in names))
-    for_keys = options.with_recipe(history=keys)
-    check_history_columns(table, for_keys.recipe)
-    outcomes = None if options.outcomes is None else OutcomeTable(options, expected)
-    blocks = map(LogReader(table, options, expected, outcomes).read, chunks)
-    past = read_past(for_keys, expected, outcomes)
-    counting = Counting(recipe, earlier, expected.needs)
-    if not options.sort:
-        for block in counting.over(blocks, past):
-            yield {name: block.columns[name] for name in names}
-    else:
-        parts = list(blocks)
-        whole = Block.join(parts)
-        assert whole.stamps is not None and whole.stamps.times is not None
-        order = whole.stamps.times.argsort(kind="stable")
-        (in_order,) = counting.over([whole[order]], past)
-        for rows in np.split(order.argsort(), np.cumsum(list(map(len, parts)))[:-1]):
-            yield {name: in_order.columns[name][rows] for name in names}
-    if outcomes and recipe.otherwise is not None:
-        outcomes.check_ids()

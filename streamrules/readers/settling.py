@@ -218,6 +218,8 @@ def _check_keys(table: Table, recipe: Recipe, remembered: Recipe) -> None:
     """Refuse a missing key, unless it is remembered and the table brings features made of it."""
     if recipe.history != remembered.history:
         table.require("history key", *recipe.history)
+    if recipe.key != remembered.key:
+        table.require("key", *recipe.key)
     for key in recipe.history:
         if {key, *history_names(key)}.isdisjoint(table.names):
             raise InputError(f"the history needs the missing column {key!r}")
@@ -246,7 +248,9 @@ def _check_columns(
             f"with {option('target')}"
         )
     table.require("weight", recipe.weight)
+    of_events = tuple(f"{key}_" for key in recipe.key)  # Their names are not known yet.
     dropped = [name for name in recipe.drop if name not in recipe.history_features]
+    dropped = [name for name in dropped if not str(name).startswith(of_events)]
     table.require("column to drop", *(name for name in dropped if name not in known))
     if recipe.target in (*dropped, recipe.weight):
         raise InputError(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,12 +13,13 @@ from streamrules.data.block import Categorical, Column, as_categorical
 from streamrules.data.meaning import split_mark
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, option
+from streamrules.logs.recipe import saved_name
 from streamrules.readers.options import LEADING_ROWS, ReadOptions
 from streamrules.rules import RuleSet
 from streamrules.rules.rule import thresholds_in
 
 if TYPE_CHECKING:
-    from streamrules.readers.table import TableChunk
+    from streamrules.readers.table import Table, TableChunk
 
 _UNUSUAL = re.compile(rf"[,{numerals.GROUP_MARKS}](?<=\d.)\d|\.\d{{3}}\.")
 """A decimal comma, or a mark that can only separate thousands."""
@@ -51,6 +52,15 @@ class Spellings:
     def may_group_by_points(self) -> bool:
         """Whether `1.440` may not be what it seems, so that a format must hand it over as text."""
         return self._has_commas or numerals.POINTS_AND_COMMA in self.recipe.spelled.values()
+
+    def to_remember(self, table: Table) -> dict[str, Any]:
+        """Return the fields of a recipe that say how a table's numbers have been written."""
+        percentages = [name for name in table.percentages if name not in table.ignored]
+        return {
+            "marks": tuple(sorted(self.marks)),
+            "spellings": tuple((saved_name(name), how) for name, how in self.settled.items()),
+            "fractions": tuple(name for name in percentages if name not in self.as_shown),
+        }
 
     def settle(self, name: FeatureName, column: Column, chunk: TableChunk, typed: bool) -> None:
         """Settle a column's spelling, if this chunk shows it. `typed` is as for a `Table`."""

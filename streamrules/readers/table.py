@@ -156,7 +156,8 @@ class Table(abc.ABC):
         """Yield the rows, the first chunk holding at least the leading ones."""
         at_start = True
         chunks = map(self._placed, self._chunks())
-        codes = {*self.spellings.recipe.nominal, *self.spellings.recipe.history}
+        recipe = self.spellings.recipe
+        codes = {*recipe.nominal, *recipe.history, *recipe.key}
         self._chunks_to_come = without_totals(chunks, codes) if self.may_have_totals else chunks
         try:
             while chunk := self._peek(0):

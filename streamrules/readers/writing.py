@@ -30,7 +30,7 @@ _SUFFIXES = ("", ".csv", ".txt", ".arff", ".parquet", ".pq")
 
 def write(stream: Iterable[Example], path: Path) -> int:
     """Write a stream with its labels in a last column. Return the number of rows."""
-    return write_frames(_frames(stream), path)
+    return write_frames(frames_of(stream), path)
 
 
 def write_frames(frames: Iterator[pd.DataFrame], path: Path, inert: bool = False) -> int:
@@ -71,14 +71,16 @@ def _with_same_columns(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]
         yield frame.reindex(columns=names).rename(columns=str)
 
 
-def _frames(stream: Iterable[Example]) -> Iterator[pd.DataFrame]:
+def frames_of(stream: Iterable[Example]) -> Iterator[pd.DataFrame]:
+    """Yield a stream as a file would hold it: any ids and times, its features and any labels."""
     for block in blocks_of(stream):
         frame = frame_from(block)
         if stamps := block.stamps:
             log = {"id": stamps.ids, "time": stamps.time_cells, "label_time": _label_times(stamps)}
             log = {name: cells for name, cells in log.items() if cells is not None}
             frame = pd.concat([pd.DataFrame(log).infer_objects(), frame], axis="columns")
-        frame["class" if _TARGET in frame else _TARGET] = series_from(block.labels)
+        if not getattr(stream, "lacks_target", False):
+            frame["class" if _TARGET in frame else _TARGET] = series_from(block.labels)
         yield frame
 
 

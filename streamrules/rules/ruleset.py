@@ -331,8 +331,9 @@ class RuleSet:
     def score_many(self, X: Any, **history: Unpack[HistoryOptions]) -> pd.Series | pd.DataFrame:
         """Return a card's total for each row. With a score per class, that is a table.
 
-        A history is counted in `X` and in `past`, a table of earlier rows. Too little of it is
-        refused unless `short_history`, and so is an unknown outcome unless `new_classes`.
+        A history is counted in `X` and in `past`, a table of earlier rows. `events` is as for
+        `read`. Too little of either is refused unless `short_history`, and so is an unknown
+        outcome unless `new_classes`.
         """
         from streamrules.rules import scoring
 
@@ -477,19 +478,25 @@ class RuleSet:
         *,
         columns: Iterable[FeatureName] = (),
         reasons: int = 0,
+        events: Mapping[str, str] | None = None,
     ) -> str:
         """Return a SELECT of the table's columns and a column `prediction`.
 
         `dialect` is `"sqlite"`, `"postgresql"`, `"duckdb"` or `"spark"`. `scores` adds a card's
         `score`, and `probability_<class>` for each class. `reasons` adds so many reason codes. An
         output gains an underscore if a column that the rules know, or one of the table's other
-        `columns`, has its name.
+        `columns`, has its name. `events` says where each table of events is, if not under its own
+        name, as in `{"lines": "shop.lines"}`.
         """
         from streamrules.rules.export.sql.query import RulesQuery
 
         other_columns = arguments.names("columns", columns) or ()
         n_reasons = arguments.whole("reasons", reasons, 0, 30)
-        return RulesQuery(self, dialect, scores, n_reasons).select(table, other_columns)
+        if not isinstance(events, Mapping | None):
+            raise InputError("events must say where each table is, as in {'lines': 'shop.lines'}")
+        return RulesQuery(self, dialect, scores, n_reasons).select(
+            table, other_columns, events or {}
+        )
 
     def _repr_html_(self) -> str:
         from streamrules.rules.export import page

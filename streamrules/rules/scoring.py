@@ -148,6 +148,7 @@ class HistoryOptions(TypedDict, total=False):
     """The options of `RuleSet.score_many` and its kin."""
 
     past: Any
+    events: Any
     short_history: bool
     new_classes: bool
 
@@ -157,11 +158,19 @@ def with_history(
     table: Any,
     *,
     past: Any = None,
+    events: Any = None,
     short_history: bool = False,
     new_classes: bool = False,
 ) -> pd.DataFrame:
-    """Add to a table the history features that it lacks, counted in it and in its past."""
+    """Add to a table the features that it lacks, from its events, its own rows and its past."""
     frame, recipe = tables.as_frame(table), rules.recipe
+    if used := [name for name in rules.features() if name in recipe.event_features]:
+        frame = renamed(frame, [*used, *recipe.set_aside])
+        if lacking := [name for name in used if name not in frame]:
+            from streamrules.readers.event_join import features_of_table
+
+            joined = features_of_table(rules, frame, lacking, events, not short_history)
+            frame = frame.assign(**{str(name): joined[name] for name in lacking})
     used = [name for name in rules.features() if name in recipe.history_features]
     if not used:
         return frame

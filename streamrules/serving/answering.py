@@ -42,8 +42,8 @@ class AskedRow:
     key: str | None = None  # Its id as text.
     weight: float = 1.0
     keys: Sequence[str | None] = ()  # Its value of each key of the history.
-    uncounted: Sequence[FeatureName] = ()  # The history features that it did not bring.
-    history: Row | None = None  # Those of them that are not missing, even if they are dropped.
+    uncounted: Sequence[FeatureName] = ()  # The features of a history or events that it lacks.
+    counted: Row | None = None  # Their values, even if they are dropped. A gap is None or absent.
     warnings: Sequence[str] = ()
     number: int = 0  # In the database. The next two are such numbers too.
     twin: int | None = None  # A copy of it, which stands for it in the history.
@@ -57,11 +57,11 @@ class AskedRow:
         """Whether later rows have it in their history."""
         return (self.key is not None or self.has_label) and self.twin is None
 
-    def with_history(self, x: Row) -> Row:
+    def with_counted(self, x: Row) -> Row:
         """Return features with the counted ones in the place of their stand-ins."""
-        history, uncounted = self.history or {}, self.uncounted
+        counted, uncounted = self.counted or {}, {*self.uncounted}
         features = {name: x[name] for name in x if name not in uncounted}
-        return features | {name: history[name] for name in history if name in x}
+        return features | {n: cell for n, cell in counted.items() if n in x and cell is not None}
 
 
 class Answer(TypedDict, total=False):

@@ -22,6 +22,7 @@ from streamrules.errors import InputError
 from streamrules.logs.recipe import NO_RECIPE, Recipe
 from streamrules.logs.room import REQUEST, WaitingRow
 from streamrules.measures.findings import Finding
+from streamrules.readers.events import Events
 from streamrules.serving import handover, intake, refusals
 from streamrules.serving.answering import Answer, AskedRow, answer
 from streamrules.serving.clock import Reading, SteadyClock, elapsed
@@ -32,6 +33,7 @@ from streamrules.serving.outcomes import LabelMatcher, Match
 from streamrules.serving.refusals import REPEATED, Blame, FieldError
 from streamrules.serving.served import Served
 from streamrules.serving.store import schema, versions
+from streamrules.serving.store.events import StoredEvents, used_by
 from streamrules.serving.store.history import StoredHistory
 from streamrules.serving.store.rows import Store, StoredRow
 from streamrules.serving.store.waiting import Lesson, Waiting
@@ -55,6 +57,7 @@ class ServiceOptions(NamedTuple):
     refit: timedelta | None = None
     max_step: timedelta | None = None
     short_history: bool = False
+    events: tuple[Events, ...] = ()
     is_live: bool = False  # Then ids may be reused, nothing is watched, and checkpoints commit.
     may_be_regressor: bool = False  # If a new model is sent amounts.
     clock: Callable[[], float] = time.time
@@ -117,6 +120,12 @@ class Engine:
             self.served = self._model._replace(version=version)
         else:
             raise InputError(f"{self.store.path} serves a model that learns; name its file")
+        wanted = dict(self.recipe.event_features) if self.learning else {}
+        if not version.learns:
+            wanted |= used_by(self.served.answerer.recipe, self.served.answerer.rules().features())
+        self.events = StoredEvents(
+            self.store.database, self.recipe, wanted if self.store.on_record else {}
+        )
 
     @property
     def version_name(self) -> str:
@@ -213,9 +222,7 @@ class Engine:
         store.feed.row_came = wall
         if self.remembers:
             intake.move_clock(store, rows)
-        if self._history:
-            self._has_counted = True
-            self._history.count(rows)
+        self._count(rows)
         start, first_due, most = 0, self.waiting.first_due, SLICE
         real_time = self.recipe.scale.at(self.clock.for_delays(wall))
         for place, row in enumerate(rows if self.learning else ()):
@@ -233,6 +240,18 @@ class Engine:
         if self.learning:
             store.state.period = (store.state.period or [rows[0].time])[0], rows[-1].time
             self._to_watch.append(lambda: self._lateness.see(rows))
+
+    def _count(self, rows: list[AskedRow]) -> None:
+        """Give rows the features of their history and of their events."""
+        if self._history:
+            self._has_counted = True
+            self._history.count(rows)
+        if self.events.features:
+            intake.look_up_events(
+                self.events, rows, self.served.answerer.recipe, self.options.short_history
+            )
+        for row in rows if self._history or self.events.features else ():
+            row.x = row.with_counted(row.x)
 
     def _answer(self, rows: list[AskedRow], wall: float) -> list[Answer]:
         """Answer rows with the serving version, and store those that are to be remembered."""
@@ -344,9 +363,7 @@ class Engine:
         if not (rows := [match.brought for match in matches if match.brought]):
             return
         assert self.learning is not None
-        if self._history:
-            self._has_counted = True
-            self._history.count(rows)
+        self._count(rows)
         horizon, turns = self.learning.room.meter.horizon, self.store.state.turns
         for turn, row in enumerate(rows, turns):
             if waited := self._lateness.rows_since(row, horizon):
@@ -422,6 +439,8 @@ class Engine:
         vars(store.feed).update(feed)
         if self._history and self._has_counted:
             self._history.clear()
+        if self.recipe.key:
+            self.events.clear()
         self.waiting = Waiting(store)
         if self._is_ahead:
             with contextlib.suppress(OSError):  # The next transaction tries again.

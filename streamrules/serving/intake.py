@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from pydantic_core import from_json
 
 from streamrules.data.block import checked_weights
-from streamrules.data.meaning import MissingCodes, as_builtin, as_key, is_gap, quantity
+from streamrules.data.meaning import MissingCodes, is_gap, quantity
 from streamrules.data.names import renamed
 from streamrules.data.times import EXCEL, NANOSECONDS_A_DAY, SEVERAL_ZONES, UTC_ZONE
 from streamrules.data.values import FeatureName, Row
@@ -24,6 +25,7 @@ from streamrules.serving.answering import Answerer, AskedRow
 from streamrules.serving.clock import DAY
 from streamrules.serving.messages import Message
 from streamrules.serving.refusals import ID_IN_USE, Blame, FieldError
+from streamrules.serving.store.events import StoredEvents
 from streamrules.serving.store.rows import State, Store, StoredRow
 
 _OUT_OF_ORDER = "the row is earlier than one before it, and is answered as things stand now"
@@ -35,14 +37,24 @@ _ZONES = 50 * 60, 14.5 * 3600
 class RowReader:
     """Turns the cells that callers send into features and times, by a recipe.
 
-    If the service `remembers` its rows, they need not bring their history.
+    If the service `remembers` its rows, they need not bring their history. If it `has_events`, they
+    need not bring the features of those.
     """
 
-    def __init__(self, answerer: Answerer, recipe: Recipe, state: State, remembers: bool) -> None:
+    def __init__(
+        self,
+        answerer: Answerer,
+        recipe: Recipe,
+        state: State,
+        remembers: bool,
+        has_events: bool = False,
+    ) -> None:
         self._answerer, self._recipe, self._state = answerer, recipe, state
         self._remembers = remembers
-        self._log_columns = {recipe.time, *recipe.history} - {None}
+        self._log_columns = {recipe.time, *recipe.history, *recipe.key} - {None}
         self._needed = None if answerer.learner else set(answerer.rules().features())
+        of_events = (n for n in recipe.event_features if self._needed is None or n in self._needed)
+        self._of_events = list(of_events) if has_events else []
         names = calendar_names(recipe.time) if recipe.time in recipe.calendar else []
         self._from_clock = [name for name in names if self._needed is None or name in self._needed]
 
@@ -73,8 +85,11 @@ class RowReader:
             cell = recipe.as_number(recipe.weight, cells[recipe.weight])
             row.weight = checked_weights([quantity(cell, f"the weight {recipe.weight!r}")]).item()
         if recipe.history and self._remembers:
-            row.keys = [_key_in(cells.get(key), recipe.codes) for key in recipe.history]
+            row.keys = [recipe.key_in(cells, key) for key in recipe.history]
             row.uncounted = [name for name in recipe.history_features if name not in cells]
+        if self._of_events:
+            row.uncounted = [*row.uncounted, *(n for n in self._of_events if n not in cells)]
+        if row.uncounted:
             cells = {**cells, **dict.fromkeys(row.uncounted, 0.0)}  # They are counted later.
         row.x = self._answerer.normalise_row(recipe.apply(cells, self._needed))
         return row
@@ -137,7 +152,7 @@ class RowReader:
     def _as_of_now(self, cells: Row, wall: float) -> Row:
         recipe = self._recipe
         lacking = [name for name in self._from_clock if name not in cells]
-        is_timed = self._remembers and (recipe.timing.delay or recipe.history)
+        is_timed = self._remembers and (recipe.timing.delay or recipe.history or recipe.key)
         zone = None if recipe.zone == SEVERAL_ZONES else recipe.zone
         if (lacking and not zone) or (is_timed and not recipe.zoned_times):
             if self._state.is_local:
@@ -168,6 +183,33 @@ def check_steps(
         state.has_hours |= any(time % NANOSECONDS_A_DAY for _, time in timed)
         lag = abs(wall - scale.seconds(timed[-1][1]))
         state.is_local = state.has_hours and not scale.zoned and _ZONES[0] < lag < _ZONES[1]
+
+
+def look_up_events(
+    events: StoredEvents, rows: Sequence[AskedRow], recipe: Recipe, may_be_short: bool
+) -> None:
+    """Give rows the features of their events that they lack, unless the events stop too early."""
+    if not (rows := [row for row in rows if not events.features.keys() <= row.cells.keys()]):
+        return
+    times = recipe.scale.microseconds(np.array([row.time for row in rows]))
+    try:
+        if not may_be_short:
+            events.check(recipe, times)
+    except InputError as error:
+        cure = "send the rest to /events, or if there are no others, serve with --short-history"
+        raise FieldError("x", f"{error}; {cure}", 409, int(times.argmax())) from None
+    keys: dict[FeatureName, list[str | None]] = {f.key: [] for f in events.features.values()}
+    with Blame("x") as blame:
+        for blame.place, row in enumerate(rows):
+            for key, values in keys.items():
+                values.append(recipe.key_in(row.cells, key))
+    columns = events.of_rows(keys, times)
+    for row, cells in zip(rows, np.column_stack([*columns.values()]).tolist(), strict=True):
+        pairs = zip(columns, cells, strict=True)
+        lacking = {
+            name: cell if cell == cell else None for name, cell in pairs if name not in row.cells
+        }
+        row.counted, row.uncounted = {**(row.counted or {}), **lacking}, [*row.uncounted, *lacking]
 
 
 def move_clock(store: Store, rows: Sequence[AskedRow]) -> None:
@@ -255,9 +297,3 @@ def same_features(first: Row, second: Row) -> bool:
 def digest_of(cells: Row) -> int:
     """Return a number by which the same cells can be told when they come again."""
     return zlib.crc32(repr(sorted(cells.items())).encode())
-
-
-def _key_in(cell: object, missing: MissingCodes) -> str | None:
-    if cell is None or cell in missing:
-        return None
-    return as_key(as_builtin(cell, "a key of the history"))

@@ -165,7 +165,7 @@ class LabelMatcher:
         match.brought, row.has_label = row, True
         if "id" in message:
             row.key, row.digest = str(message["id"]), digest_of(row.cells)
-        if not (row.is_timed or terms.recipe.history):
+        if not (row.is_timed or terms.recipe.history or terms.recipe.key):
             row.time = None
         if waiting and waiting.due is None:
             row.replaces = waiting.number

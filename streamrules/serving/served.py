@@ -9,7 +9,7 @@ from streamrules.serving.answering import Answerer, AskedRow, CardAnswers, answe
 from streamrules.serving.intake import RowReader
 from streamrules.serving.learning import Learning
 from streamrules.serving.refusals import Blame
-from streamrules.serving.store import decisions, versions
+from streamrules.serving.store import decisions, events, versions
 from streamrules.serving.store.rows import Store
 from streamrules.serving.store.versions import Version
 from streamrules.serving.watching.monitor import Monitor
@@ -33,7 +33,9 @@ class Served(NamedTuple):
     def model(cls, store: Store, learning: Learning) -> Self:
         """Return the version that learns."""
         version = next(each for each in versions.every(store.database) if each.learns)
-        reader = RowReader(learning.answers, learning.answers.recipe, store.state, remembers=True)
+        reader = RowReader(
+            learning.answers, learning.answers.recipe, store.state, True, store.on_record
+        )
         return cls(version, learning.answers, reader, learning.monitor)
 
     @classmethod
@@ -51,20 +53,25 @@ class Served(NamedTuple):
         )
         stored = list(store.database.execute(query, [watched.get("last", 0), _ROWS_REPLAYED]))
         with contextlib.suppress(InputError):  # An earlier version may have taken what this cannot.
+            times = [time for time, _, _ in reversed(stored)]
+            cells = [
+                decisions.features_in(x, derived, store.terms) for _, x, derived in reversed(stored)
+            ]
+            events.complete(store.database, first, events.used_by(recipe, needed), cells, times)
             rows = [
-                AskedRow(
-                    {},
-                    recipe.apply(decisions.features_in(cells, derived, store.terms), needed),
-                    time,
-                )
-                for time, cells, derived in reversed(stored)
+                AskedRow({}, recipe.apply(x, needed), t) for x, t in zip(cells, times, strict=True)
             ]
             for start in range(0, len(rows), _REPLAYED_AT_ONCE):
                 part = rows[start : start + _REPLAYED_AT_ONCE]
                 monitor.see(part, *answer(answers, [row.x for row in part])[::-1], reviews=False)
         if stored:
             monitor.review()
-        return cls(version, answers, RowReader(answers, recipe, store.state, remembers), monitor)
+        return cls(
+            version,
+            answers,
+            RowReader(answers, recipe, store.state, remembers, store.on_record),
+            monitor,
+        )
 
     def read_again(self, rows: list[AskedRow], wall: float) -> list[AskedRow]:
         """Return rows that were read for a model with the features of this card."""
@@ -72,7 +79,7 @@ class Served(NamedTuple):
         with Blame("x") as blame:
             for blame.place, row in enumerate(rows):
                 x = self.reader.read(row.cells, wall, row.time).x
-                for_card.append(replace(row, x=row.with_history(x)))
+                for_card.append(replace(row, x=row.with_counted(x)))
         return for_card
 
     def watched(self, store: Store) -> dict[str, Any]:

@@ -16,12 +16,13 @@ from streamrules.logs.history.needs import HistoryTally, Needs
 from streamrules.logs.recipe import Recipe, settle
 from streamrules.readers.options import ReadOptions
 from streamrules.rules import RuleSet
-from streamrules.serving import handover, past
-from streamrules.serving.answering import CardAnswers, LearnerAnswers
+from streamrules.serving import events, handover, past
+from streamrules.serving.answering import Answerer, CardAnswers, LearnerAnswers
 from streamrules.serving.database import Database, reading, remove
 from streamrules.serving.engine import Engine, ServiceOptions
 from streamrules.serving.learning import VERSION, Learning
 from streamrules.serving.store import history, versions
+from streamrules.serving.store.events import StoredEvents, used_by
 from streamrules.serving.store.rows import Store
 from streamrules.serving.watching.monitor import log
 
@@ -50,6 +51,8 @@ def open_engine(
                 learning = _start_model(learning, store, options, has_past=bool(given))
             else:
                 _start_card(path, first.rules(), store, options)
+            if store.on_record and (options.events or store.terms.recipe.event_tables):
+                _start_events(store, first, options)
             if given:
                 past.read(store, first.rules(), learning, given, options.clock())
             if learning and learning.saved.get("epoch") != store.state.epoch:
@@ -139,6 +142,19 @@ def _start_card(path: Path, card: RuleSet, store: Store, options: ServiceOptions
     if (serving := versions.serving(store.database)) != named:
         notice = "the approved version %s serves; %s is version %s, with the state %s"
         log.info(notice, serving.version, path, named.version, named.state)
+
+
+def _start_events(store: Store, first: Answerer, options: ServiceOptions) -> None:
+    """Store the events that are given, and refuse to start without those that are needed."""
+    recipe = first.recipe
+    used = recipe.event_features if first.learner else used_by(recipe, first.rules().features())
+    events.start(store, options.events, {feature.table for feature in used.values()})
+    stored = StoredEvents(store.database, store.terms.recipe, used)
+    try:
+        stored.check(recipe)
+    except InputError as error:
+        if options.events or not options.short_history:
+            raise InputError(f"{error}; give all the events so far with --events") from None
 
 
 def with_timing(remembered: Recipe, given: Recipe) -> Recipe:

@@ -47,6 +47,11 @@ class KeyOptions:
 
 def recipe_columns(recipe: Recipe, columns: Collection[str]) -> list[Any]:
     """Return the columns that a recipe reads, and refuse a table that lacks one."""
+    if not recipe.event_features.keys() <= {*columns}:
+        raise InputError(
+            "a stream in Spark cannot look up the model's events; score with its `to_sql`, or give "
+            "the rows their features with `streamrules features`"
+        )
     needed = [source for name, source in recipe.derived.items() if name not in columns]
     if _goes_by_time(recipe) or recipe.history:
         if recipe.time is None:

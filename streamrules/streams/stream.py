@@ -210,6 +210,10 @@ def follow_recipe(
         stream = stream.read_for(remembered, keep, features)
         if needs_outcomes and stream.lacks_target and remembered.target is not None:
             raise no_outcomes(stream.recipe.target)
+        if needs_outcomes and stream.lacks_target and stream.recipe.target is None:
+            raise InputError(
+                f"{stream} has events and no outcomes; make rows of them with `snapshots`"
+            )
         stated = settle(stream.recipe, arguments, quietly=True)
     return stream, settle(remembered, stated), stated
 

@@ -35,6 +35,7 @@ class Needs(NamedTuple):
     `known` has each history feature in use, with the share of the fitted rows that had a past for
     it, or 0 if that is not recorded. `period` is their first and last time, and `rarest` the share
     of their rarest class. If all the features are of one key, `depths` has each count's mean log.
+    With `short_events`, tables of events may hold less than they did.
     """
 
     known: dict[FeatureName, float]
@@ -44,6 +45,7 @@ class Needs(NamedTuple):
     n_rows: int = 0
     rarest: float = 0.0
     depths: dict[FeatureName, float] | None = None
+    short_events: bool = False
 
     @classmethod
     def of(cls, card: RuleSet, short_history: bool = False, new_classes: bool = False) -> Needs:
@@ -51,7 +53,7 @@ class Needs(NamedTuple):
         used = [name for name in card.features() if name in card.recipe.history_features]
         known = dict.fromkeys([] if short_history else used, 0.0)
         if not (population := card.population):
-            return cls(known)
+            return cls(known, short_events=short_history)
         depths = {}
         for spread in (spread for spread in population.spreads if spread.feature in known):
             name, values = spread.feature, np.array(spread.values, float)
@@ -68,6 +70,7 @@ class Needs(NamedTuple):
             n_rows=population.rows,
             rarest=min(population.class_shares) if card.classes[1:] else 0.0,
             depths=depths if has_one_key else None,
+            short_events=short_history,
         )
 
     @property

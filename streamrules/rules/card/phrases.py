@@ -15,6 +15,8 @@ import numpy as np
 
 from streamrules.data.meaning import as_label, position_of
 from streamrules.data.values import FeatureName, Label, format_value
+from streamrules.logs.events.tables import Aggregate, EventFeature, microseconds
+from streamrules.logs.history.names import DAY
 from streamrules.rules.card.layout import FeatureRange, FeatureRanges, log_odds, positive_of
 from streamrules.rules.combinations import Costs, OrderedPoints, ScaledPoints, Total, check_card
 from streamrules.rules.design import PolicyRule
@@ -106,9 +108,11 @@ def _duration(days: float) -> str:
 
 
 def title(card: RuleSet, feature: FeatureName) -> str:
-    """Name a feature as its design does. One that comes from a key's history is put in words."""
+    """Name a feature as its design does. One of a history or of events is put in words."""
     if name := card.blueprint.feature(feature).name:
         return visible(name)
+    if of_events := card.recipe.event_features.get(feature):
+        return _event_title(card, of_events)
     if (key := card.recipe.history_features.get(feature)) is None:
         return visible(feature)
     part = str(feature).removeprefix(f"{key}_")
@@ -127,9 +131,35 @@ def title(card: RuleSet, feature: FeatureName) -> str:
     return f"{subject}, of {whose} last {part.removeprefix('rate_')} outcomes"
 
 
-def history_titles(card: RuleSet) -> dict[FeatureName, str]:
-    """Return the words for each feature of a history, which a reader would not know by name."""
-    return {name: title(card, name) for name in card.recipe.history_features}
+def _event_title(card: RuleSet, feature: EventFeature) -> str:
+    """Word a feature of events, as in "amount in the last 365 days, in total"."""
+    recipe, aggregate = card.recipe, feature.aggregate
+    table = visible(feature.table).replace("_", " ")
+    column = "" if feature.column is None else visible(feature.column)
+    which = "" if feature.value is None else f" with {column} = {category(feature.value)}"
+    amount = f"{column} of {table}" if recipe.event_tables[1:] else column
+    when = "so far" if feature.reach is None else f"in the last {_length(feature.reach / DAY)}"
+    elapsed = "time" if _has_short_spans(card, feature.name) else "days"
+    words = {
+        Aggregate.COUNT: f"number of {table}{which} {when}",
+        Aggregate.OCCASIONS: f"occasions with {table} {when}",
+        Aggregate.DAYS_SINCE: f"{elapsed} since the last of the {table}{which}",
+        Aggregate.DAYS_SINCE_FIRST: f"{elapsed} since the first of the {table}",
+        Aggregate.SUM: f"{amount} {when}, in total",
+        Aggregate.MEAN: f"{amount} {when}, on average",
+        Aggregate.LAST: f"{amount} on the last occasion, on average",
+    }[aggregate]
+    return f"{words}, for this {visible(feature.key)}" if recipe.key[1:] else words
+
+
+def _length(days: float) -> str:
+    return _duration(days).removeprefix("1 ")
+
+
+def derived_titles(card: RuleSet) -> dict[FeatureName, str]:
+    """Return the words for each feature of a history or of events, whose name would tell little."""
+    of_events = (name for name in card.features() if name in card.recipe.event_features)
+    return {name: title(card, name) for name in (*card.recipe.history_features, *of_events)}
 
 
 def _has_short_spans(card: RuleSet, feature: FeatureName) -> bool:
@@ -137,7 +167,9 @@ def _has_short_spans(card: RuleSet, feature: FeatureName) -> bool:
     is_days = re.search(r"(^|[\s_])days([\s_]|$)", str(feature), re.IGNORECASE)
     if not is_days or feature not in card.numeric_features():
         return False
-    least = 1 if feature in card.recipe.history_features else _LEAST_DAYS
+    if (of_events := card.recipe.event_features.get(feature)) and not of_events.is_span:
+        return False
+    least = 1 if of_events or feature in card.recipe.history_features else _LEAST_DAYS
     return any(0 < cut < least for cut in thresholds_in(card.rules, feature))
 
 
@@ -172,6 +204,8 @@ def range_words(card: RuleSet, table: FeatureRanges, part: FeatureRange) -> str:
     feature, missing = table.feature, "missing"
     if (key := card.recipe.history_features.get(feature)) is not None:
         missing = f"no {visible(key)} given" if _counts_rows(card, feature) else "no history"
+    if of_events := card.recipe.event_features.get(feature):
+        missing = "none" if of_events.has_gaps else f"no {visible(of_events.key)} given"
     if part.is_interval:
         words = _named_span(calendar_words(card, feature), part)
         if is_share(card, feature) and part.high == 0:
@@ -297,6 +331,7 @@ def about_inputs(card: RuleSet) -> Iterator[str]:
         yield f"A value of {' or '.join(map(category, codes))} counts as missing."
     if any(name in recipe.calendar_features and str(name).endswith("_hour") for name in used):
         yield "An hour is that of the clock, from 0 to 23, without its minutes."
+    yield from _about_events(card)
     counted = [name for name in used if name in recipe.history_features]
     for key in dict.fromkeys(recipe.history_features[name] for name in counted):
         yield f"A new {visible(key)} has 0 earlier rows, and otherwise no history."
@@ -306,6 +341,18 @@ def about_inputs(card: RuleSet) -> Iterator[str]:
         "_rate_" in str(name).removeprefix(str(recipe.history_features[name])) for name in counted
     ):
         yield _about_outcomes(card)
+
+
+def _about_events(card: RuleSet) -> Iterator[str]:
+    features = [f for name in card.features() if (f := card.recipe.event_features.get(name))]
+    for table in card.recipe.event_tables:
+        if keys := dict.fromkeys(visible(f.key) for f in features if f.table == table.name):
+            lag = microseconds(table.lag) / DAY
+            before = f"over {_duration(lag)} before" if lag else "before"
+            whose = f"the same {' or '.join(keys)}"
+            yield f"The {visible(table.name)} are those of {whose}, from {before} the row's time."
+    if any(f.aggregate in (Aggregate.OCCASIONS, Aggregate.LAST) for f in features):
+        yield "Those of one moment, such as the lines of an order, are one occasion."
 
 
 def _about_outcomes(card: RuleSet) -> str:

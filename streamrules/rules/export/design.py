@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from streamrules.errors import InputError
-from streamrules.rules.card import layout
+from streamrules.rules.card import layout, phrases
 from streamrules.rules.card.layout import FeatureRange, FeatureRanges
 from streamrules.rules.design import APART, REST
 
@@ -27,11 +27,13 @@ def to_toml(card: RuleSet) -> str:
         raise InputError("only a one-page card, as `fit` makes, can be written as a design")
     lines = [_OPENING, *_pairs({key: design[key] for key in ("outcome", "ban") if key in design})]
     lines += _pairs({"only": [table.feature for table in arranged.tables]})
-    chosen = design.get("features", {})
+    chosen, titles = design.get("features", {}), phrases.derived_titles(card)
     for table in arranged.tables:
         written, points = lines_of(table)
         feature = written | chosen.pop(str(table.feature), {})
         lines += ["", f"[features.{_key(table.feature)}]", *_pairs(feature)]
+        if table.feature in titles and "name" not in feature:
+            lines.append(f"# name = {_value(titles[table.feature])}")
         if "points" not in feature:
             lines.append(f"# points = {_value(points)}")
     for name, feature in chosen.items():

@@ -44,6 +44,7 @@ _OPTIONAL = {
     **dict.fromkeys(["data", "period", "noise", "floor"], 2),
     **dict.fromkeys(["fillers", "cuts", "exact", "spellings", "fractions"], 3),
     **dict.fromkeys(["date_order", "zone", "design_text", "counts_as"], 3),
+    **dict.fromkeys(["key", "windows", "event_tables"], 3),
     "cutoffs": 1,  # A card has them only with a design, and ordered points have always had them.
 }
 """Fields that are written only if set, with the version that has them. A recipe needs version 2."""

@@ -74,6 +74,8 @@ def _needs_of(method: str, path: str) -> tuple[str, tuple[str, ...]]:
         return tokens.VIEWER, ()
     if path in CLIENT_ROUTES:
         return tokens.CLIENT, CLIENT_ROUTES[path]
+    if path.startswith("/events/"):
+        return tokens.CLIENT, (JSON, CSV)
     if not path.startswith(("/versions", "/alerts")):
         return tokens.APPROVER, ()
     return tokens.APPROVER, (JSON, FORM_WITH_FILE if path == "/versions" else FORM)

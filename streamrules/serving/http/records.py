@@ -1,6 +1,8 @@
-"""The routes of a store: its decisions, its audit trail and its versions."""
+"""The routes of a store: its events, its decisions, its audit trail and its versions."""
 
-from fastapi import APIRouter, Depends, Request, Response
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Header, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from starlette.convertors import PathConvertor, register_url_convertor
 
@@ -9,6 +11,7 @@ from streamrules.rules.loading import parsed_rules
 from streamrules.serving import messages
 from streamrules.serving.http import pages
 from streamrules.serving.http.bodies import (
+    CSV,
     REFUSALS,
     as_json,
     as_page,
@@ -17,6 +20,7 @@ from streamrules.serving.http.bodies import (
     is_browser,
     is_form,
     led_to,
+    parsed_json,
     taking,
     told,
 )
@@ -40,9 +44,22 @@ def add_routes(router: APIRouter, service: Service) -> None:
 
     register_url_convertor("text", _AnyText())
     routes = APIRouter(responses=REFUSALS, dependencies=[Depends(check_store)])
-    for add in (_add_reading, _add_weighing, _add_choosing):
+    for add in (_add_events, _add_reading, _add_weighing, _add_choosing):
         add(routes, service)
     router.include_router(routes)
+
+
+def _add_events(router: APIRouter, service: Service) -> None:
+    rows = {"type": "array", "items": {"type": "object", "description": "An event's cells."}}
+
+    @router.post("/events/{table}", openapi_extra=taking(rows, or_csv=True))
+    async def take_events(
+        table: str, request: Request, idempotency_key: Annotated[str | None, Header()] = None
+    ) -> Response:
+        """Add events to a table, all or none. With an `Idempotency-Key`, a repeat counts once."""
+        content = await content_of(request)
+        body = content if request.scope["media_type"] == CSV else parsed_json(content)
+        return as_json(await service.take_events(table, body, idempotency_key))
 
 
 def _add_reading(router: APIRouter, service: Service) -> None:

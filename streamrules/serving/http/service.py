@@ -16,7 +16,7 @@ from streamrules.errors import InputError
 from streamrules.measures.findings import NOTE, Finding
 from streamrules.rules import RuleSet
 from streamrules.rules.loading import parsed_rules
-from streamrules.serving import messages, refusals
+from streamrules.serving import events, messages, refusals
 from streamrules.serving.answering import Answer
 from streamrules.serving.database import Database
 from streamrules.serving.engine import Engine, Request
@@ -93,6 +93,15 @@ class Service:
                 taken = [refusals.result_for(outcome, error) for outcome in part.values()]
             results.update(zip(part, taken, strict=True))
         return {"results": [results[place] for place in range(len(sent))]}
+
+    async def take_events(self, table: str, body: object, key: str | None) -> dict[str, int]:
+        """Store the events of a request. After a reply of 200 they would survive a crash."""
+        engine = self.engine
+        sent = await asyncio.to_thread(
+            events.delivery, engine.events, engine.recipe, table, body, key
+        )
+        with engine.transaction() as store:
+            return events.take(store, engine.events, sent, engine.clock())
 
     async def _enqueue(self, request: Request) -> Any:
         loop = asyncio.get_running_loop()

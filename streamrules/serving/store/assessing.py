@@ -24,7 +24,7 @@ from streamrules.rules.scoring import Columns
 from streamrules.serving.answering import CardAnswers, block_of
 from streamrules.serving.clock import WEEK
 from streamrules.serving.database import Database
-from streamrules.serving.store import decisions, versions
+from streamrules.serving.store import decisions, events, versions
 from streamrules.serving.store.schema import StoreTerms
 from streamrules.serving.store.versions import Version
 from streamrules.serving.watching.performance import Assessment
@@ -104,7 +104,7 @@ def scrutinise(
 ) -> list[Finding]:
     """Go through a version's latest decisions for a mispredicted group, and for a loss."""
     condition = "version = ? AND due <= ?"
-    rows, features = _with_features(database, terms, condition, version.number, now)
+    rows, features = _with_features(database, terms, (), condition, version.number, now)
     if len(rows) < LEAST_JUDGED:
         return []
     card, window, scale = (
@@ -137,15 +137,23 @@ def scrutinise(
 
 
 def _with_features(
-    database: Database, terms: StoreTerms, condition: str, *values: object, most: int = _MOST_ROWS
+    database: Database,
+    terms: StoreTerms,
+    cards: Sequence[RuleSet],
+    condition: str,
+    *values: object,
+    most: int = _MOST_ROWS,
 ) -> tuple[list[_Decision], list[dict[Any, Any]]]:
-    """Return the latest decisions that meet a condition in order of time, and their cells."""
+    """Return the latest decisions that meet a condition in time order, with the cards' cells."""
     query = f"""
         SELECT rows.time, label, label_time, due, forecast, choice, x, derived, id
         FROM decisions JOIN rows USING (number) WHERE {condition}
         ORDER BY decisions.time DESC, number DESC LIMIT {most}"""
     records = list(database.execute(query, values))[::-1]
     features = [decisions.features_in(x, derived, terms) for *_, x, derived, _ in records]
+    for card in cards:
+        used = events.used_by(card.recipe, card.features())
+        events.complete(database, terms.recipe, used, features, [time for time, *_ in records])
     if (time_column := terms.recipe.time) is not None:
         for x, (time, *_) in zip(features, records, strict=True):
             x[time_column] = x.get(time_column) or terms.recipe.scale.written(time)
@@ -157,7 +165,7 @@ def diff(database: Database, terms: StoreTerms, version: Version, now: float) ->
     if version.learns or (serving := versions.serving(database)).learns:
         raise InputError("a model that learns has no fixed card to compare")
     old, new = (versions.card_of(database, each) for each in (serving, version))
-    rows, features = _with_features(database, terms, "1", most=2 * _MOST_ROWS)
+    rows, features = _with_features(database, terms, (old, new), "1", most=2 * _MOST_ROWS)
     asked, settled = [], None
     if rows:
         blocks = (_block_for(card, features) for card in (old, new))
@@ -199,7 +207,7 @@ def compare(database: Database, terms: StoreTerms, version: Version, now: float)
     since = max(fitted_until(card, terms) for card in cards)
     condition = "decisions.time > ? AND due <= ? AND (version = ? OR ?)"
     values = since, now, serving.number, not serving.learns
-    rows, features = _with_features(database, terms, condition, *values)
+    rows, features = _with_features(database, terms, cards, condition, *values)
     if len(rows) < 2:
         return HeadToHead(len(rows))
     try:

@@ -56,14 +56,14 @@ class StoredHistory:
             column.clear()
 
     def count(self, rows: Sequence[AskedRow]) -> None:
-        """Fill in rows. Those that count must then be stored, or else all be cleared."""
+        """Give rows their `counted`. Those that count must then be stored, or all be cleared."""
         counted: Counted = {}
         for column in self._columns:
             counted |= column.count(rows)
         for row, values in zip(rows, np.column_stack([*counted.values()]).tolist(), strict=True):
             features = dict(zip(counted, values, strict=True))
-            row.history = {n: features[n] for n in row.uncounted if not math.isnan(features[n])}
-            row.x = row.with_history(row.x)
+            known = (n for n in row.uncounted if not math.isnan(features.get(n, math.nan)))
+            row.counted = {name: features[name] for name in known}
 
     def take_outcomes(self, changes: Sequence[Change]) -> None:
         """Take the outcomes that stored rows have just been given, corrections too."""

@@ -25,18 +25,20 @@ from streamrules.data.values import FeatureName
 from streamrules.errors import InputError
 from streamrules.fitting import USUAL_LINES, CardFit, brief_of
 from streamrules.learners.page.shaping import Brief
+from streamrules.logs.events.tables import EventFeature
 from streamrules.logs.recipe import Recipe
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.read import TableStream
 from streamrules.readers.settling import Expected
 from streamrules.rules import RuleSet, ScaledPoints, Total
 from streamrules.serving.database import Database
-from streamrules.serving.store import assessing, decisions, schema, versions
+from streamrules.serving.store import assessing, decisions, events, schema, versions
 from streamrules.serving.store.schema import StoreTerms
 from streamrules.streams.settled import Moment
 from streamrules.streams.table import free_name
 
-_ROWS_AT_ONCE, _MOST_ROWS = 20_000, 400_000
+_ROWS_AT_ONCE, _MOST_ROWS, _MOST_CELLS = 20_000, 400_000, 20_000_000
+_OfEvents = dict[FeatureName, EventFeature]
 _CALENDAR_OPTIONS = ("calendar", "time_format", "date_order", "missing")
 _COLUMNS = "id, rows.time, label, label_time, due, x, derived"
 _LOG_OPTIONS = ("id", "time", "target", "label_time", "delay", "otherwise")
@@ -66,7 +68,13 @@ def exported(database: Database, terms: StoreTerms) -> Iterator[pd.DataFrame]:
     recipe = _log_recipe(terms, state["cells"])
     cursor = _select(database, "reply", "ORDER BY number")
     while rows := list(itertools.islice(cursor, _ROWS_AT_ONCE)):
-        frame = _frame(rows, terms, recipe, state["cells"])
+        frame = _frame(
+            rows,
+            terms,
+            recipe,
+            state["cells"],
+            _features(database, terms, rows, _at_hand(database, terms)),
+        )
         answers = [json.loads(row.reply) for row in rows]
         added: dict[str, Any] = {"due": _times([row.due for row in rows], terms)}
         for name in ("version", "score", "prediction"):
@@ -80,14 +88,39 @@ def exported(database: Database, terms: StoreTerms) -> Iterator[pd.DataFrame]:
         yield frame.infer_objects()
 
 
-def _latest(database: Database, terms: StoreTerms) -> tuple[pd.DataFrame, Recipe]:
-    """Return the latest decisions as a log, and the recipe that reads it."""
+def _latest(
+    database: Database, terms: StoreTerms, of_events: _OfEvents
+) -> tuple[pd.DataFrame, Recipe]:
+    """Return the latest decisions as a log that has these features, and its recipe."""
     state = schema.fact(database, "state")
     ending = "WHERE decisions.time <= ? ORDER BY decisions.time DESC, number DESC LIMIT ?"
-    rows = list(_select(database, "NULL", ending, state.get("now", 0), _MOST_ROWS))[::-1]
+    rows = list(
+        _select(
+            database,
+            "NULL",
+            ending,
+            state.get("now", 0),
+            min(_MOST_ROWS, _MOST_CELLS // (len(of_events) or 1)),
+        )
+    )[::-1]
     names = state.get("cells", ())
     recipe = _log_recipe(terms, names)
-    return _frame(rows, terms, recipe, names).infer_objects(), recipe
+    features = _features(database, terms, rows, of_events)
+    return _frame(rows, terms, recipe, names, features).infer_objects(), recipe
+
+
+def _at_hand(database: Database, terms: StoreTerms) -> _OfEvents:
+    """Return all the features that the stored events can give."""
+    stored, features = events.StoredEvents(database, terms.recipe), terms.recipe.event_features
+    return {n: f for n, f in features.items() if not stored.table_of(f.table).lacks([f])}
+
+
+def _features(
+    database: Database, terms: StoreTerms, rows: list[_Stored], of_events: _OfEvents
+) -> list[dict[FeatureName, Any]]:
+    features = [decisions.features_in(row.x, row.derived, terms) for row in rows]
+    events.complete(database, terms.recipe, of_events, features, [row.time for row in rows])
+    return features
 
 
 def _log_recipe(terms: StoreTerms, taken: Sequence[FeatureName]) -> Recipe:
@@ -99,15 +132,16 @@ def _log_recipe(terms: StoreTerms, taken: Sequence[FeatureName]) -> Recipe:
 
 
 def _frame(
-    rows: list[_Stored], terms: StoreTerms, recipe: Recipe, names: list[str]
+    rows: list[_Stored], terms: StoreTerms, recipe: Recipe, names: list[str], features: list[Any]
 ) -> pd.DataFrame:
-    features = [decisions.features_in(row.x, row.derived, terms) for row in rows]
     if recipe.calendar:  # A card derives only those that it uses.
         dates = Recipe(**{name: getattr(recipe, name) for name in _CALENDAR_OPTIONS})
         features = [dates.apply(x, recipe.derived.keys() - x.keys()) | x for x in features]
     columns: dict[FeatureName, Any] = {recipe.id: [row.id for row in rows]}
     columns[recipe.time] = _times([row.time for row in rows], terms)
-    for name in dict.fromkeys([*names, *recipe.derived]):
+    derived = [name for name in recipe.derived if name not in recipe.event_features]
+    of_events = (name for x in features[-1:] for name in x if name not in names)
+    for name in dict.fromkeys([*names, *derived, *(of_events if recipe.key else ())]):
         if name not in (recipe.id, recipe.time, recipe.target, recipe.label_time):
             columns[name] = pd.Series([x.get(name) for x in features], dtype=object)
     if recipe.weight is not None:
@@ -134,11 +168,12 @@ def report(database: Database, name: str) -> str:
     terms, version = schema.terms_of(database), versions.named(database, name)
     if version is None or version.learns:
         raise InputError("a model that learns has no fixed card to report on; `freeze` it first")
-    frame, recipe = _latest(database, terms)
-    if frame.empty:
-        raise InputError("there is nothing to validate on: no decision is stored yet")
     card, serving = versions.card_of(database, version), versions.serving(database)
     rival = None if serving == version or serving.learns else versions.card_of(database, serving)
+    used = [events.used_by(each.recipe, each.features()) for each in (card, rival or card)]
+    frame, recipe = _latest(database, terms, used[0] | used[1])
+    if frame.empty:
+        raise InputError("there is nothing to validate on: no decision is stored yet")
     options = {option: getattr(recipe, option) for option in _LOG_OPTIONS}
     given = {key: value for key, value in options.items() if value != getattr(card.recipe, key)}
     expected = Expected.to_validate(card)
@@ -163,7 +198,7 @@ def report(database: Database, name: str) -> str:
 def refit(database: Database) -> str:
     """Fit a card to the settled decisions, by the serving card's design. Return its JSON."""
     terms, serving = schema.terms_of(database), versions.serving(database)
-    frame, recipe = _latest(database, terms)
+    frame, recipe = _latest(database, terms, _at_hand(database, terms))
     old = RuleSet() if serving.learns else versions.card_of(database, serving)
     if isinstance(old.combination, ScaledPoints | Total):
         fit = CardFit(brief_of(old, keeps_lines=False), max(old.n_lines * old.page, USUAL_LINES))

@@ -205,7 +205,7 @@ class Store:
             derived = None
             if recipe.derived:
                 calendar = {name: row.x[name] for name in recipe.calendar_features if name in row.x}
-                derived = to_json({**calendar, **(row.history or {})})
+                derived = to_json({**calendar, **(row.counted or {})})
             reply = to_json(answer, inf_nan_mode="null")
             details.append((row.number, row.time, wall, to_json(row.cells), derived, reply))
             if not row.cells.keys() <= known and len(known) < _MOST_CELLS:

@@ -12,7 +12,7 @@ from streamrules.rules import Costs, RuleSet
 from streamrules.rules.loading import parsed_rules
 from streamrules.serving.answering import inputs_of
 from streamrules.serving.database import Database
-from streamrules.serving.store import schema
+from streamrules.serving.store import events, schema
 from streamrules.serving.store.rows import Store
 from streamrules.serving.store.schema import StoreTerms
 
@@ -93,6 +93,8 @@ def add_card(
         return known
     if every(store.database):
         check(card, store.terms, store.state.cells)
+        used = events.used_by(card.recipe, {*card.features()} - {*store.state.cells})
+        events.StoredEvents(store.database, store.terms.recipe, used).check(card.recipe)
     if costs and not card.costs:
         with contextlib.suppress(InputError):
             origin, card = card.fingerprint, card.with_costs(costs)

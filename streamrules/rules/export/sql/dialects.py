@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 from decimal import Decimal
 
@@ -11,6 +12,13 @@ from streamrules.errors import InputError
 
 _PART = r'"(?:[^"]|"")+"|[^."][^.]*'
 _MOST_ARGUMENTS = 100  # SQLite's limit is 127.
+
+
+def usual_forms(text: str) -> list[str]:
+    """Return a text as it is, and in the usual cases and Unicode forms."""
+    bare = text.strip()
+    cases = [bare, bare.lower(), bare.upper(), bare.title(), bare.capitalize()]
+    return [text, *(unicodedata.normalize(form, each) for each in cases for form in ("NFC", "NFD"))]
 
 
 class Dialect:

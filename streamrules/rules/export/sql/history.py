@@ -19,10 +19,10 @@ from streamrules.rules.export.sql.inputs import FeatureSql, Steps
 
 def clauses(
     recipe: Recipe, dialect: Dialect, table: str, parts: Mapping[FeatureName, Collection[str]]
-) -> tuple[str, str]:
-    """Return a WITH, and the joins by which each row of `t` finds these `parts` of its history."""
+) -> tuple[dict[str, str], str]:
+    """Return the tables of a WITH, and the joins by which each row of `t` finds these `parts`."""
     if not parts:
-        return "", ""
+        return {}, ""
     rated = [key for key, used in parts.items() if any(part.startswith("rate") for part in used)]
     if rated and (recipe.id is None or recipe.timing.delay_rows):
         raise InputError(
@@ -39,10 +39,9 @@ def clauses(
         code = dialect.by_code_point(f"({dialect.as_code(f't.{dialect.name(key)}')})")
         joins += (
             f"\nLEFT JOIN {name} ON {name}.h_key = {code}"
-            f" AND {name}.h_time = {_text(recipe.time, dialect)}"
+            f" AND {name}.h_time = {written_time(recipe.time, dialect)}"
         )
-    defined = ",\n".join(f"{name} AS (\n{query}\n)" for name, query in tables.items())
-    return f"WITH {defined}\n", joins
+    return tables, joins
 
 
 def _log(
@@ -52,7 +51,7 @@ def _log(
     steps = Steps(dialect)
     inputs = FeatureSql(recipe, dialect, steps.part())
     read = {"asked": inputs.instant(recipe.time)[0]}
-    kept = [f"{_text(recipe.time, dialect)} AS written"]
+    kept = [f"{written_time(recipe.time, dialect)} AS written"]
     for key in keys:
         text = dialect.by_code_point(f"({inputs.column(key, numeric=False)})")
         given = f"CASE WHEN trim({text}) NOT IN ('', 'NaN', 'nan') THEN {text} END"
@@ -113,7 +112,7 @@ def _rates(key: str, dialect: Dialect) -> str:
         for n in RATE_WINDOWS
     )
     return f"""SELECT h_key, place, moment,
-  {_listed(*means)}
+  {listed(*means)}
 FROM (SELECT {key} AS h_key, counts_as, row_number() OVER ({order}) AS place,
     CASE WHEN due > asked THEN due ELSE asked + 1 END AS moment
   FROM history_log WHERE {key} IS NOT NULL AND counts_as IS NOT NULL AND due IS NOT NULL) AS o"""
@@ -143,7 +142,7 @@ def _features(key: str, rates: str | None, dialect: Dialect) -> str:
         return f"coalesce(sum(n) {before(gap)}, 0)"
 
     latest = f"max(CASE WHEN n > 0 THEN moment END) {before(1)}"
-    columns = _listed(
+    columns = listed(
         f"{count(1)} AS h_rows",
         f"{count(1)} - {count(DAY + 1)} AS h_rows_1d",
         f"{count(1)} - {count(30 * DAY + 1)} AS h_rows_30d",
@@ -158,7 +157,7 @@ def _features(key: str, rates: str | None, dialect: Dialect) -> str:
     )
     if rates:
         events += (
-            f"\n    UNION ALL SELECT h_key, NULL, moment, 0, place, {_listed(*names)} FROM {rates}"
+            f"\n    UNION ALL SELECT h_key, NULL, moment, 0, place, {listed(*names)} FROM {rates}"
         )
     counts = f"SELECT e.*,\n  {columns}\n  FROM ({events}) AS e"
     # A row shares a partition with its latest outcome. SQLite would take quadratic time to join.
@@ -166,16 +165,18 @@ def _features(key: str, rates: str | None, dialect: Dialect) -> str:
     latest_rates = (
         f"max(CASE WHEN place = latest THEN own_{name} END) {shared} AS {name}" for name in names
     )
-    rated = f"SELECT {_listed('c.*', *latest_rates)} FROM ({counts}) AS c"
+    rated = f"SELECT {listed('c.*', *latest_rates)} FROM ({counts}) AS c"
     # Each group is one row. Without the grouping, SQLite would build no index for the join.
-    kept = _listed(*(f"max(h_{part}) AS h_{part}" for part in HISTORY_PARTS[: 4 + len(names)]))
+    kept = listed(*(f"max(h_{part}) AS h_{part}" for part in HISTORY_PARTS[: 4 + len(names)]))
     where = "WHERE h_time IS NOT NULL GROUP BY h_key, h_time"
     return f"SELECT h_key, h_time,\n  {kept}\nFROM ({rated}) AS r\n{where}"
 
 
-def _text(column: FeatureName, dialect: Dialect) -> str:
+def written_time(column: FeatureName, dialect: Dialect) -> str:
+    """Read a row's time as the text by which the row finds its features."""
     return dialect.by_code_point(dialect.as_text(f"t.{dialect.name(column)}"))
 
 
-def _listed(*columns: str) -> str:
+def listed(*columns: str) -> str:
+    """Put the columns of a SELECT on a line each."""
     return ",\n  ".join(columns)

@@ -13,6 +13,7 @@ from streamrules.data.numerals import DECIMAL_MARKS, GROUP_MARKS, POINT, POINTS_
 from streamrules.data.times import SEVERAL_ZONES, UTC_ZONE
 from streamrules.data.values import FeatureName
 from streamrules.logs.calendars import calendar_names
+from streamrules.logs.events.tables import EventFeature
 from streamrules.logs.history.names import HISTORY_PARTS, history_names
 from streamrules.logs.recipe import Recipe
 from streamrules.rules.export.sql import times
@@ -103,16 +104,21 @@ class FeatureSql:
         self._recipe, self._dialect = recipe, dialect
         self.steps = steps
         self.counted: dict[FeatureName, set[str]] = {}  # The parts of each key's history in use.
+        self.of_events: dict[tuple[str, FeatureName], list[EventFeature]] = {}  # By table and key.
         self._dates: dict[FeatureName, str] = {}
 
     def feature(self, name: FeatureName, numeric: bool, known: Collection[Any] = ()) -> str:
-        """Read a feature, from a column, a date or a history. `known` are its tested categories."""
+        """Read a feature, from a column or derived. `known` are its categories."""
         recipe, dialect = self._recipe, self._dialect
         read = dialect.as_double if numeric else dialect.as_text
         if (key := recipe.history_features.get(name)) is not None:
             part = HISTORY_PARTS[history_names(key).index(str(name))]
             self.counted.setdefault(key, set()).add(part)
             return read(f"history_{recipe.history.index(key) + 1}.h_{part}")
+        if feature := recipe.event_features.get(name):
+            (used := self.of_events.setdefault((feature.table, feature.key), [])).append(feature)
+            number = list(self.of_events).index((feature.table, feature.key)) + 1
+            return read(f"events_{number}.e_{len(used)}")
         if (source := recipe.derived.get(name)) is not None:
             parts = dialect.calendar(self._date(source))
             return read(f"({parts[calendar_names(source).index(str(name))]})")

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -24,8 +23,8 @@ from streamrules.rules import (
 )
 from streamrules.rules.card import phrases, reasons
 from streamrules.rules.combinations import FirstHit, OrderedPoints, SumOfPoints, Total, Vote
-from streamrules.rules.export.sql import history
-from streamrules.rules.export.sql.dialects import DIALECTS, Dialect, SQLite
+from streamrules.rules.export.sql import events, history
+from streamrules.rules.export.sql.dialects import DIALECTS, Dialect, SQLite, usual_forms
 from streamrules.rules.export.sql.inputs import MOST_COLUMNS, FeatureSql, Steps
 from streamrules.rules.rule import BOUNDS, FARTHEST, PRESENCE, Operator, Points
 
@@ -33,7 +32,7 @@ if TYPE_CHECKING:
     from streamrules.rules.ruleset import RuleSet
 
 _IMPOSSIBLE, _FIRST = -1e300, 1e300
-_TERMS_PER_GROUP = 30
+_TERMS_PER_GROUP, _LONGEST_NAME = 30, 63
 _Value = TypeVar("_Value")
 _Answer = tuple[str, list[str]]
 """The prediction, and each class's probability if that is needed."""
@@ -64,13 +63,6 @@ def _is_blank(text: str) -> str:
     return f"coalesce(trim({text}), '') IN ('', 'NaN', 'nan')"
 
 
-def _usual_forms(text: str) -> list[str]:
-    """Return a text as it is, and in the usual cases and Unicode forms."""
-    bare = text.strip()
-    cases = [bare, bare.lower(), bare.upper(), bare.title(), bare.capitalize()]
-    return [text, *(unicodedata.normalize(form, each) for each in cases for form in ("NFC", "NFD"))]
-
-
 class Expressions:
     """Writes the parts of some rules, and notes which features they use."""
 
@@ -92,7 +84,7 @@ class Expressions:
             exact = cell if is_numeric else self.dialect.by_code_point(cell)
             if self._is_lowered(name):
                 exact = f"lower(trim({exact}))"
-            features[self.dialect.name(name)] = exact
+            features[self._name(name)] = exact
         return features
 
     def covers(self, rule: Rule) -> str:
@@ -127,7 +119,13 @@ class Expressions:
 
     def _column(self, feature: FeatureName) -> str:
         self._tested.setdefault(feature, set())
-        return f"x.{self.dialect.name(feature)}"
+        return f"x.{self._name(feature)}"
+
+    def _name(self, feature: FeatureName) -> str:
+        """Name a feature. PostgreSQL would cut a long name short, and so confuse two of them."""
+        if len(str(feature).encode()) > _LONGEST_NAME:
+            feature = f"{str(feature)[:12]} {list(self._tested).index(feature)}"
+        return self.dialect.name(feature)
 
     def _test(self, condition: Condition) -> str:
         column, operator = self._column(condition.feature), condition.operator
@@ -164,7 +162,7 @@ class Expressions:
         if not isinstance(category, str):
             return list(map(text, self.dialect.spellings(category)))
         assert known is not None
-        forms = [form for form in _usual_forms(category) if known.get(form) == known[category]]
+        forms = [form for form in usual_forms(category) if known.get(form) == known[category]]
         if not self._is_lowered(feature):
             return list(map(text, forms))
         # Some engines lower every letter, and others only those of ASCII.
@@ -197,8 +195,13 @@ class RulesQuery:
         self._is_vote = isinstance(rules.combination, Vote)
         self._totals: list[str] = []
 
-    def select(self, table: str, other_columns: Iterable[FeatureName]) -> str:
-        """Return the SELECT of a table's columns and the outputs, whose names avoid theirs."""
+    def select(
+        self, table: str, other_columns: Iterable[FeatureName], places: Mapping[str, str]
+    ) -> str:
+        """Return the SELECT of a table's columns and the outputs, whose names avoid theirs.
+
+        `places` says where any table of events is.
+        """
         rules, dialect, inputs = self._rules, self._dialect, self._expressions.inputs
         prediction, shares = self._answer() if rules.has_learned else ("NULL", [])
         outputs = {"prediction": self._by_design(prediction)}
@@ -217,8 +220,13 @@ class RulesQuery:
             taken.add(name.lower())
             added[name if name == "prediction" else dialect.name(name)] = expression
         features, table = self._expressions.features(), dialect.table(table)
-        start, joins = history.clauses(rules.recipe, dialect, table, inputs.counted)
-        return start + self._steps.query(table, inputs.steps, features, added, joins=joins)
+        tables, joins = history.clauses(rules.recipe, dialect, table, inputs.counted)
+        of_events = events.clauses(rules.recipe, dialect, table, inputs.of_events, places)
+        defined = [f"{name} AS (\n{query}\n)" for name, query in (tables | of_events[0]).items()]
+        start = "WITH " + ",\n".join(defined) + "\n" if defined else ""
+        return start + self._steps.query(
+            table, inputs.steps, features, added, joins=joins + of_events[1]
+        )
 
     def _answer(self) -> _Answer:
         rules, number = self._rules, self._dialect.number
@@ -281,7 +289,7 @@ class RulesQuery:
         counts = [total([case([(test, "1")], "0") for test in tests]) for tests in beats]
         least = dialect.number(reasons.negligible(card))
         ranked = [case([(f"{c} > {least}", n)], "-1") for c, n in zip(costs, counts, strict=True)]
-        ranks, titles = steps.name(ranked) if costs else [], phrases.history_titles(card)
+        ranks, titles = steps.name(ranked) if costs else [], phrases.derived_titles(card)
         labels = [dialect.text(str(titles.get(each.label, each.label))) for each in factors]
         points = ["0" if each.overrules else c for each, c in zip(factors, costs, strict=True)]
         outputs = [

@@ -1,0 +1,230 @@
+"""Giving rows the features of their keys' events."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Collection, Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from streamrules.data import tables
+from streamrules.data.block import Block
+from streamrules.data.meaning import as_key, is_code
+from streamrules.data.names import matching_names
+from streamrules.data.times import TimeScale
+from streamrules.data.values import FeatureName
+from streamrules.data.vocabulary import other_zeros
+from streamrules.errors import InputError, lacking, listing, option, warn
+from streamrules.jit.arrays import Floats, Ints
+from streamrules.logs.events.columns import EventColumns
+from streamrules.logs.events.coverage import Coverage
+from streamrules.logs.events.index import EventIndex
+from streamrules.logs.events.tables import EventFeature, EventTable, microseconds
+from streamrules.logs.features import FeatureMaker, no_events
+from streamrules.logs.history.state import key_column, moments_of
+from streamrules.logs.recipe import Recipe
+from streamrules.logs.timing import scale_of, stamps_of
+from streamrules.readers.event_reader import EventReader
+from streamrules.readers.events import Events
+from streamrules.readers.options import ReadOptions
+
+if TYPE_CHECKING:
+    from streamrules.rules import RuleSet
+
+_FEW_KEYS = 30
+"""If a table has none of so many keys, they are not all new customers."""
+
+
+def matched(
+    given: Iterable[Events], known: Collection[EventTable], used: Collection[str]
+) -> list[tuple[Events, EventTable | None]]:
+    """Pair tables with those that a recipe knows. Its only one in use needs no name."""
+    by_name, given = {table.name: table for table in known}, list(given)
+    names = {name: name for name in by_name} | matching_names((e.name for e in given), by_name)
+    strangers = [events.name for events in given if events.name not in names]
+    if len(given) == len(strangers) == len(only := used or by_name) == 1:
+        names[strangers[0]] = next(iter(only))
+    pairs = [(events, by_name.get(str(names.get(events.name)))) for events in given]
+    return [(events, table and _with_lag(table, events.lag)) for events, table in pairs]
+
+
+def _with_lag(table: EventTable, lag: str | None) -> EventTable:
+    if lag not in (None, table.lag):
+        raise InputError(
+            f"the model has learned from {table.name!r} with lag={table.lag}, so its features "
+            f"would mean something else with lag={lag}; leave the lag out, or fit again"
+        )
+    return table
+
+
+@dataclasses.dataclass
+class _JoinedKey:
+    """One table by one of its keys. `used` are those of its features that a model depends on."""
+
+    table: EventTable
+    key: FeatureName
+    index: EventIndex
+    coverage: Coverage | None
+    used: list[EventFeature]
+    twins: dict[str, str]  # The keys that start with zeros, by what is left without those.
+
+
+class EventJoin:
+    """The tables of the option `events`, read once for rows with these options and this scale.
+
+    The `needed` features must be among those that result. Unless `only_those`, so are all that the
+    tables can give. `recipe` then knows each of the tables.
+    """
+
+    def __init__(
+        self,
+        options: ReadOptions,
+        needed: Collection[FeatureName],
+        scale: TimeScale,
+        *,
+        has_hours: bool = False,
+        only_those: bool = False,
+    ) -> None:
+        self.recipe = recipe = options.recipe
+        self._joined: list[_JoinedKey] = []
+        self.names: list[FeatureName] = []
+        used = [feature for name, feature in recipe.event_features.items() if name in needed]
+        pairs = matched(options.events or (), recipe.event_tables, {f.table for f in used})
+        if absent := {f.table for f in used} - {table.name for _, table in pairs if table}:
+            raise no_events(absent, [events.name for events, table in pairs if not table])
+        for events, table in pairs:
+            of_table = [feature for feature in used if table and feature.table == table.name]
+            if only_those and not of_table:
+                continue
+            wanted = [
+                f.column for f in (of_table if only_those else recipe.event_features.values())
+            ]
+            reader = EventReader(events, options, table, set(wanted) - {None}, scale)
+            with reader.opened() as batches:
+                columns = EventColumns(batches)
+            if table is None:
+                table = reader.described(columns, has_hours)
+                tables = (*self.recipe.event_tables, table)
+                self.recipe = dataclasses.replace(self.recipe, event_tables=tables)
+            present = {None, *reader.keys, *reader.numbers, *reader.categories}
+            if gone := {name for f in of_table for name in (f.key, f.column)} - present:
+                raise InputError(
+                    f"{reader.name}: the model needs the missing column {listing(gone)}"
+                )
+            features = of_table if only_those else self.recipe.event_features.values()
+            features = [f for f in features if f.table == table.name and f.column in present]
+            for key in reader.keys:
+                of_key = [feature for feature in features if feature.key == key]
+                strict = [] if events.short_history else [f for f in of_table if f.key == key]
+                self._add(table, key, columns, of_key, strict)
+
+    def _add(
+        self,
+        table: EventTable,
+        key: FeatureName,
+        columns: EventColumns,
+        features: list[EventFeature],
+        used: list[EventFeature],
+    ) -> None:
+        index = EventIndex(columns, key, features, microseconds(table.lag))
+        times, twins = columns.times, {k.lstrip("0"): k for k in index.codes if k[0] == "0"}
+        coverage = Coverage(int(times.min()), int(times.max())) if len(times) else None
+        self._joined.append(_JoinedKey(table, key, index, coverage, used, twins))
+        self.names += (feature.name for feature in features)
+
+    def over(
+        self, blocks: Iterable[Block], is_strict: bool, is_new: bool = False
+    ) -> Iterator[Block]:
+        """Add to each block the features that it does not bring.
+
+        If that `is_strict`, events that fall short of what a model had are refused. If the recipe
+        `is_new`, it is not known what they should hold, and they are only compared with the rows.
+        """
+        strangers = {place: set[str]() for place in range(len(self._joined))}
+        latest = np.zeros(0, np.int64)
+        for block in blocks:
+            added: dict[FeatureName, Floats] = {}
+            times = moments_of(block)
+            keys = {key: _keys_in(block, key) for key in self.recipe.key}
+            for place, joined in enumerate(self._joined):
+                distinct = set(filter(None, keys[joined.key]))
+                _check_zeros(joined, distinct)
+                if place in strangers and distinct.isdisjoint(joined.index.codes):
+                    strangers[place] |= distinct
+                else:
+                    strangers.pop(place, None)
+                if is_strict and joined.used:
+                    self._check_coverage(joined, times, scale_of(block))
+                added |= joined.index.features(keys[joined.key], times)
+            latest, scale = times[-1:], scale_of(block)
+            cells = np.array(list(keys.values()), object).T
+            stamps = dataclasses.replace(stamps_of(block), event_keys=cells)
+            columns = block.columns | {n: added[n] for n in added if n not in block.columns}
+            yield dataclasses.replace(block, columns=columns, stamps=stamps)
+        for place, unmatched in strangers.items():
+            joined = self._joined[place]
+            if len(unmatched) >= _FEW_KEYS and (is_new or (is_strict and joined.used)):
+                raise _no_match(joined, unmatched)
+        for joined in self._joined if is_new and len(latest) else ():
+            features = [
+                f for f in self.recipe.event_features.values() if f.table == joined.table.name
+            ]
+            if joined.coverage and (
+                cause := joined.coverage.lack(joined.table, features, latest, scale)
+            ):
+                warn(f"{cause}; if there were later ones, give those too")
+
+    def _check_coverage(self, joined: _JoinedKey, times: Ints, scale: TimeScale) -> None:
+        cause: str | None = f"there are no events in {joined.table.name!r}"
+        if joined.coverage:
+            cause = joined.coverage.lack(joined.table, joined.used, times, scale)
+        if cause:
+            raise InputError(
+                f"{cause}; give all the events, or if there are no others, say "
+                f"{option('short_history', True)}"
+            )
+
+
+def _keys_in(block: Block, name: FeatureName) -> list[str | None]:
+    column = key_column(block, name)
+    return column.mapped(list(map(as_key, column.values)), None, object).tolist()  # type: ignore[no-any-return]
+
+
+def _check_zeros(joined: _JoinedKey, keys: set[str]) -> None:
+    """Refuse a key that the events have only with more or fewer leading zeros."""
+    codes = joined.index.codes
+    for key in (key for key in keys if (joined.twins or is_code(key)) and key not in codes):
+        bare = key.lstrip("0")
+        twin = bare if bare in codes else joined.twins.get(bare)
+        if key.isdecimal() and twin is not None and twin not in keys:
+            raise other_zeros(f"the key {joined.key!r} of {joined.table.name!r}", key, twin)
+
+
+def _no_match(joined: _JoinedKey, keys: set[str]) -> InputError:
+    ours, theirs = (listing(sorted(each)[:2]) or "none" for each in (keys, joined.index.codes))
+    return InputError(
+        f"no event in {joined.table.name!r} has the {joined.key!r} of a row: the rows have keys "
+        f"such as {ours}, and the events such as {theirs}; write both in the same way"
+    )
+
+
+def check_keys(recipe: Recipe, needed: Iterable[FeatureName], columns: Collection[Any]) -> None:
+    """Refuse a table that lacks the time, or a key by which these features are looked up."""
+    keys = [recipe.event_features[name].key for name in needed]
+    if absent := [name for name in dict.fromkeys([recipe.time, *keys]) if name not in columns]:
+        raise InputError(f"the events need the missing column {lacking(absent, columns)}")
+
+
+def features_of_table(
+    card: RuleSet, frame: pd.DataFrame, needed: list[FeatureName], events: Any, is_strict: bool
+) -> dict[FeatureName, Any]:
+    """Return these features for each row of a table, which may be in any order."""
+    check_keys(recipe := card.recipe, needed, frame.columns)
+    tables.check_distinct(frame)
+    block = FeatureMaker(recipe).log_block(frame, labelled=False)
+    options = ReadOptions(recipe, events=events)
+    join = EventJoin(options, needed, recipe.scale, only_those=True)
+    (block,) = join.over([block], is_strict)
+    return {name: block.columns[name] for name in needed}
