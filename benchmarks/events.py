@@ -27,7 +27,9 @@ def stream_of(folder: Path, task: dict[str, Any], events: Any) -> Stream:
     """Read a task's rows. Nothing is said of the events but where they are."""
     roles = {"id": "id", "time": "time", "label_time": "label_time", "positive": 1}
     options = {"events": events, "key": task["keys"]} if events else {"drop": task["keys"]}
-    return streamrules.read(folder / "decisions.csv.gz", **roles, **options, nominal=task["nominal"])
+    return streamrules.read(
+        folder / "decisions.csv.gz", **roles, **options, nominal=task["nominal"]
+    )
 
 
 def splits(table: pd.DataFrame) -> Iterator[tuple[Any, pd.DataFrame, pd.DataFrame]]:
@@ -55,7 +57,9 @@ def accuracy(folder: Path, task: dict[str, Any], alone: bool, shows: bool) -> di
             "page": card.predict_proba_many(later)[1],
         }
         if not alone:
-            X, later_X = (part[features].set_axis(range(len(features)), axis=1) for part in (earlier, later))
+            X, later_X = (
+                part[features].set_axis(range(len(features)), axis=1) for part in (earlier, later)
+            )
             chances["LightGBM"] = lightgbm(X, earlier.y).predict_proba(later_X)[:, 1]
         aucs = {name: 100 * roc_auc_score(later.y, each) for name, each in chances.items()}
         figures.append(aucs | {"lines": card.n_lines, "features": len(features), "fit, s": seconds})
@@ -67,7 +71,10 @@ def accuracy(folder: Path, task: dict[str, Any], alone: bool, shows: bool) -> di
 def false_lines(folder: Path, task: dict[str, Any], n_seeds: int) -> dict[str, float]:
     """Give each key the events of another, and count the seeds in which the page uses them."""
     (key,) = task["keys"]
-    tables = {name: pd.read_csv(folder / f"{name}.csv.gz", low_memory=False, parse_dates=["time"]) for name in task["events"]}
+    tables = {
+        name: pd.read_csv(folder / f"{name}.csv.gz", low_memory=False, parse_dates=["time"])
+        for name in task["events"]
+    }
     keys, n_fooled = np.unique(np.concatenate([table[key] for table in tables.values()])), 0
     for seed in range(n_seeds):
         others = pd.Series(np.random.default_rng(seed).permutation(keys), keys)
@@ -90,7 +97,7 @@ def main() -> None:
             figures[name] = false_lines(options.folder / name, task, options.shuffled)
         else:
             figures[name] = accuracy(options.folder / name, task, options.alone, options.cards)
-    table = pd.DataFrame(figures).T
+    table = pd.DataFrame(figures, dtype=float).T
     table.loc["mean"] = table.mean()
     print(table.round(1).to_string())
 

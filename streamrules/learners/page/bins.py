@@ -25,6 +25,15 @@ _SHORT = 3  # A value with no more significant digits is round enough to be a cu
 _LIKE_A_CODE = re.compile(r"-\d|-?(\d)\1+\d?")
 
 
+class OfEvents(NamedTuple):
+    """What the search must know of a feature of events."""
+
+    intricacy: int  # From 0, for a count, to 3.
+    is_span: bool
+    owners: Ints | None  # Each row's key, if that is known, and its stretch of time.
+    stretches: Ints
+
+
 class BinnedFeature(NamedTuple):
     """Each row's bin. The last is of missing values, after special codes or rare categories."""
 
@@ -34,10 +43,16 @@ class BinnedFeature(NamedTuple):
     categories: tuple[Any, ...] = ()
     special: tuple[float, ...] = ()
     parts_missing: bool = True  # Whether missing values may get a line of their own.
+    of_events: OfEvents | None = None
 
     @property
     def size(self) -> int:
         return len(self.categories if self.cuts is None else self.cuts) + len(self.special) + 2
+
+    @property
+    def surcharge(self) -> float:
+        """How many times as much as a plain feature's lines its own must be worth."""
+        return 1 + c.SURCHARGE * (self.of_events.intricacy if self.of_events else 0)
 
     def sums(self, values: Floats) -> Floats:
         """Add up a value of each row by bin."""

@@ -31,4 +31,5 @@ STRETCHES = 40  # The rows are cut into so many in time,
 LEAST_STRETCHES, LEAST_KEYS = 2.05, 3.0  # and a line needs in effect so many of those, and of keys.
 MANY_KEYS, MANY_IF_A_FEATURE = 20, 300  # With in effect more values, a key is of individuals.
 MOST_CHOSEN_RIDGE = 20.0  # For each name in a group of a design, whose owner believes in it.
+SURCHARGE = 0.15  # What each degree of intricacy adds to the price of a line on events.
 BORNE_OUT = 1.0  # A policy rule is part of the fit unless it is this much harsher than the rows.

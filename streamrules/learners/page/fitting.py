@@ -14,7 +14,7 @@ from streamrules.data.values import FeatureName, Label, format_value
 from streamrules.errors import InputError, listing, option, unknown, warn
 from streamrules.learners.page import constants as c
 from streamrules.learners.page import search, shaping, writing
-from streamrules.learners.page.bins import BinnedFeature, bins_of
+from streamrules.learners.page.bins import BinnedFeature, OfEvents, bins_of
 from streamrules.learners.page.candidates import candidates
 from streamrules.learners.page.habits import habits_of
 from streamrules.learners.page.review import refitted_rules, warn_if_reversed, with_missing_in_place
@@ -243,7 +243,11 @@ class _PageFit:
             chosen = replace(chosen, special=())  # No code hides among what we have worked out.
         is_span = name in self._recipe.history_features and str(name).endswith("_days_since")
         counts = rows.weights if rows.weights_are_counts else None
-        return bins_of(name, column, counts, chosen, is_span)
+        if (feature := self._recipe.event_features.get(name)) is None:
+            return bins_of(name, column, counts, chosen, is_span)
+        owners = rows.owners.get(feature.key)
+        of_events = OfEvents(feature.intricacy, feature.is_span, owners, rows.stretches)
+        return bins_of(name, column, counts, chosen, feature.is_span)._replace(of_events=of_events)
 
 
 def _on_scale(rules: list[Rule], source: RuleSet | Units, target: RuleSet | Units) -> list[Rule]:

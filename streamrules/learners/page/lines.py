@@ -56,6 +56,8 @@ class Pricing(NamedTuple):
     price: float
     least_curvature: float
     parts_missing: bool = True
+    may_turn: bool = True  # Whether the points may rise and then fall, or the reverse.
+    missing_is_last: bool = False  # Whether a missing value, as "never", lies beyond all others.
 
     def of_missing(self, gradients: Floats, curvatures: Floats) -> float:
         """Return the profit of a line for the last bin, which is that of missing values."""
@@ -93,6 +95,8 @@ def best_ranges(
     gradient_to, curvature_to = _running_sums(gradients[:-1]), _running_sums(curvatures[:-1])
     best, ends = -math.inf, [len(gradients) - 1]
     for edges, n_turns in _shapes(gradients[:-1].tolist(), curvatures[:-1].tolist(), direction):
+        if n_turns and not pricing.may_turn:
+            continue
 
         def profit(start: int, stop: int, edges: list[int] = edges) -> float:
             first, last = edges[start], edges[stop]
@@ -118,10 +122,8 @@ def ranges_with_missing(
     steps = tuple(np.where(np.diff(g / h.clip(1e-300)) > 0, 1, -1).tolist())
     missing_g, missing_h = gradients[-1], curvatures[-1]
     joined = ((g + missing_g) ** 2 / (h + missing_h + c.RIDGE) - g**2 / (h + c.RIDGE)) / 2
-    host, apart = (
-        int((joined if missing_h else h).argmax()),
-        pricing.of_missing(gradients, curvatures),
-    )
+    host = len(g) - 1 if pricing.missing_is_last else int((joined if missing_h else h).argmax())
+    apart = pricing.of_missing(gradients, curvatures)
     lines = FeatureLines(np.append(of_bin, host), np.full(len(g), c.RIDGE), len(g), steps)
     return (lines.with_missing_apart(), apart) if apart > joined[host] else (lines, joined[host])
 

@@ -33,7 +33,8 @@ class TrainingRows(NamedTuple):
     shares: Floats  # The share of all rows that each stands for.
     periods: Ints
     stretches: Ints  # Finer than the periods.
-    keys: dict[FeatureName, Ints]  # Each row's code, for each key of a history that has many.
+    keys: dict[FeatureName, Ints]  # Each row's code, for each key that has many values,
+    owners: dict[FeatureName, Ints]  # and for every key.
     weights_are_counts: bool  # A weight is so many rows, and not relative to the others.
     is_sample: bool  # The log has more rows than these.
     classes: tuple[Label, ...] = ()
@@ -57,16 +58,17 @@ def training_rows(
     shares = relative / rates / (relative / rates).sum()
     if not weights_are_counts:  # Kish's effective sample size.
         weights = relative * relative.sum() / (relative**2).sum()
-    columns, keys = {}, dict[FeatureName, Ints]()
+    columns, keys, owners = {}, dict[FeatureName, Ints](), {}
     for name, column in block.columns.items():
         if isinstance(name, KeyOf) and isinstance(column, np.ndarray):
             keys |= _individuals(name.key, column, is_feature=name.key in block.columns)
+            owners[name.key] = pd.factorize(column, use_na_sentinel=False)[0]
             continue
         known = (like.categories(name) if like else None) or Meanings()
         exact = known.exact or name in (*recipe.nominal, *recipe.history)
         columns[name] = _as_feature(name, column, Meanings(known, exact))
     in_time = _parts_in_time(sample, c.PERIODS), _parts_in_time(sample, c.STRETCHES)
-    fields = weights, shares, *in_time, keys, weights_are_counts, sample.n_rows > len(block)
+    fields = weights, shares, *in_time, keys, owners, weights_are_counts, sample.n_rows > len(block)
     if sample.numeric:
         return TrainingRows(columns, numbers_of(block), *fields)
     classes, codes = _two_classes(block.labels)
@@ -96,18 +98,19 @@ def _parts_in_time(sample: Sample, count: int) -> Ints:
 
 
 class KeyOf(NamedTuple):
-    """Names a column that is no feature, but carries a key of the history through a sampler."""
+    """Names a column that is no feature, but carries a key through a sampler."""
 
     key: FeatureName
 
 
 def with_keys(block: Block, recipe: Recipe) -> Block:
-    """Give a block a column of hashes for each key of its history."""
-    if block.stamps is None or (keys := block.stamps.keys) is None:
+    """Give a block a column of hashes for each key of its history and of its events."""
+    if (stamps := block.stamps) is None:
         return block
     hashes = {
         KeyOf(name): np.where(pd.isna(cells), np.nan, pd.util.hash_array(cells) >> 11)
-        for name, cells in zip(recipe.history, keys.T, strict=False)
+        for names, keys in ((recipe.history, stamps.keys), (recipe.key, stamps.event_keys))
+        for name, cells in zip(names, () if keys is None else keys.T, strict=False)
     }
     return replace(block, columns=block.columns | hashes)
 

@@ -276,7 +276,12 @@ class LineSearch(NamedTuple):
             best = self._best_lines(place, sums, stiff, pricing)
             allowed = c.FALSE_ALARM if lines else c.FIRST_FALSE_ALARM
             is_trusted = was_on_page or self.designs[place].is_kept
-            if best and (is_trusted or self._luck(place, by_bin, mass, best) < allowed):
+            if best and not is_trusted and self._luck(place, by_bin, mass, best) >= allowed:
+                best = None
+            if best and not is_trusted and bins.of_events:
+                apart, inflation = _apart_from_time_and_key(bins, best, gradients, curvatures)
+                best = best if self._luck(place, apart, mass, best, inflation) < allowed else None
+            if best:
                 lines[place] = best
                 points[place] = best.sums(sums) / (best.sums(stiff) + best.ridges)
                 change = points[place][best.of_bin] - before
@@ -296,7 +301,8 @@ class LineSearch(NamedTuple):
     def _most_promising_first(self, gradients: Floats, masses: list[Floats]) -> list[int]:
         """Order the features by what they could gain, so that a poorer look-alike comes later."""
         gains = [
-            _most_worth(_centred(bins.sums(gradients), mass), mass) - bins.size / 2
+            (_most_worth(_centred(bins.sums(gradients), mass), mass) - bins.size / 2)
+            / bins.surcharge
             for bins, mass in zip(self.features, masses, strict=True)
         ]
         return sorted(
@@ -311,6 +317,12 @@ class LineSearch(NamedTuple):
         pricing = pricing._replace(parts_missing=bins.parts_missing)
         if bins.cuts is not None:
             pricing = pricing._replace(price=max(pricing.price, c.LEAST_RANGE_PRICE))
+        if bins.of_events:
+            pricing = pricing._replace(
+                price=pricing.price * bins.surcharge,
+                may_turn=False,
+                missing_is_last=bins.of_events.is_span,
+            )
         if not chosen.is_fixed and _most_worth(sums, mass) <= 2 * pricing.price:
             return None
         special = range(bins.size - 1 - len(bins.special), bins.size - 1)
@@ -326,16 +338,48 @@ class LineSearch(NamedTuple):
             if sum(profits) <= pricing.price:
                 return None
             lines, _ = ranges_with_missing(np.zeros(len(usual[0]) - 1, np.int64), *usual, pricing)
+        if bins.of_events and not (lines.steps or chosen.is_fixed):
+            return None  # That a key has any events, a count says more plainly.
         return lines.with_special(len(special))
 
-    def _luck(self, place: int, gradients: Floats, mass: Floats, lines: FeatureLines) -> float:
+    def _luck(
+        self,
+        place: int,
+        gradients: Floats,
+        mass: Floats,
+        lines: FeatureLines,
+        inflation: Floats | float = 1.0,
+    ) -> float:
         """Return the chance that, if all features were noise, any would do as well as this one."""
         gradients = _centred(gradients, mass)
         if self.features[place].cuts is None:
             return _luck_of_groups(gradients, mass, self.reach) * len(self.features)
-        evidence = _evidence(lines.sums(gradients), lines.sums(mass), self.reach).sum()
+        evidence = (
+            _evidence(lines.sums(gradients), lines.sums(mass), self.reach) / inflation
+        ).sum()
         ways = max(len(gradients) - 2, 1) ** (_INDEPENDENT * min(len(lines.steps), 4))
         return float(chdtrc(len(lines.ridges) - 1, 2 * evidence) * ways) * len(self.features)
+
+
+def _apart_from_time_and_key(
+    bins: BinnedFeature, lines: FeatureLines, gradients: Floats, curvatures: Floats
+) -> tuple[Floats, Floats]:
+    """Return each bin's gradient within stretches of time, and each line's design effect.
+
+    A feature of events moves with the calendar, as the outcome may. And a key's rows repeat both,
+    so a line's gradient varies by more than it would over as many different keys (Kish, 1965).
+    """
+    assert bins.of_events is not None
+    _, _, owners, stretches = bins.of_events
+    masses = np.bincount(stretches, curvatures).clip(1e-12)
+    gradients = gradients - curvatures * (np.bincount(stretches, gradients) / masses)[stretches]
+    inflation, line_of_row = np.ones(len(lines.ridges)), lines.of_bin[bins.codes]
+    for line in range(len(inflation)) if owners is not None else ():
+        is_on = line_of_row == line
+        contrasts = is_on - (np.bincount(stretches, curvatures * is_on) / masses)[stretches]
+        by_key = np.bincount(owners, gradients * contrasts)
+        inflation[line] = max(by_key @ by_key / max(curvatures @ contrasts**2, 1e-12), 1)
+    return bins.sums(gradients), inflation
 
 
 def _stiffened(gradients: Floats, mass: Floats) -> Floats:

@@ -29,6 +29,9 @@ class Aggregate(enum.StrEnum):
     LAST = "last"
 
 
+_INTRICACY = {Aggregate.SUM: 1, Aggregate.DAYS_SINCE_FIRST: 1, Aggregate.MEAN: 2, Aggregate.LAST: 3}
+
+
 class EventFeature(NamedTuple):
     """One feature. It is of all the events, of a `column` of numbers, or of a column's `value`."""
 
@@ -54,6 +57,11 @@ class EventFeature(NamedTuple):
     def is_span(self) -> bool:
         """Whether it is a number of days."""
         return self.aggregate in (Aggregate.DAYS_SINCE, Aggregate.DAYS_SINCE_FIRST)
+
+    @property
+    def intricacy(self) -> int:
+        """How much harder than a count it is to explain, from 0 to 3."""
+        return _INTRICACY.get(self.aggregate, 0) + (self.value is not None)
 
     @property
     def grows(self) -> bool:

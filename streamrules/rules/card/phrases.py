@@ -206,6 +206,7 @@ def range_words(card: RuleSet, table: FeatureRanges, part: FeatureRange) -> str:
         missing = f"no {visible(key)} given" if _counts_rows(card, feature) else "no history"
     if of_events := card.recipe.event_features.get(feature):
         missing = "none" if of_events.has_gaps else f"no {visible(of_events.key)} given"
+        missing = "never" if of_events.is_span else missing
     if part.is_interval:
         words = _named_span(calendar_words(card, feature), part)
         if is_share(card, feature) and part.high == 0:
