@@ -115,6 +115,8 @@ class EventJoin:
                 )
             features = of_table if only_those else self.recipe.event_features.values()
             features = [f for f in features if f.table == table.name and f.column in present]
+            for name in columns.columns.keys() - {*reader.keys, *(f.column for f in features)}:
+                del columns.columns[name]
             for key in reader.keys:
                 of_key = [feature for feature in features if feature.key == key]
                 strict = [] if events.short_history else [f for f in of_table if f.key == key]

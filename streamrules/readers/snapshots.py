@@ -104,11 +104,11 @@ def snapshots(
     start, end = (None if limit is None else int(scale.in_microseconds(limit)) for limit in limits)
     parts, n_rows = [], 0
     for asked in _grid(every, events.times.min(), last, start, end, scale, reader.zone):
-        now = index.places(codes, asked)
-        (chosen,) = np.nonzero(now > index.places(codes, asked - before))
+        now = index.timeline.places(codes, asked)
+        (chosen,) = np.nonzero(now > index.timeline.places(codes, asked - before))
         if (n_rows := n_rows + len(chosen)) > MOST_ROWS:
             raise InputError(f"that would be over {MOST_ROWS:,} rows; lengthen {option('every')}")
-        now, later = now[chosen], index.places(codes[chosen], asked + after)
+        now, later = now[chosen], index.timeline.places(codes[chosen], asked + after)
         outcomes = index.sums(total, now, later) if totals else later > now
         parts.append((np.full(len(chosen), asked), chosen, outcomes))
     if not n_rows:

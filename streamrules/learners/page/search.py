@@ -278,9 +278,14 @@ class LineSearch(NamedTuple):
             is_trusted = was_on_page or self.designs[place].is_kept
             if best and not is_trusted and self._luck(place, by_bin, mass, best) >= allowed:
                 best = None
-            if best and not is_trusted and bins.of_events:
+            if best and bins.of_events:
                 apart, inflation = _apart_from_time_and_key(bins, best, gradients, curvatures)
-                best = best if self._luck(place, apart, mass, best, inflation) < allowed else None
+                if is_trusted or self._luck(place, apart, mass, best, inflation) < allowed:
+                    least = c.LEAST_RANGE_PRICE * float(np.median(inflation))
+                    dearer = pricing._replace(price=max(price, least))
+                    best = self._best_lines(place, sums, stiff, dearer) if least > price else best
+                else:
+                    best = None
             if best:
                 lines[place] = best
                 points[place] = best.sums(sums) / (best.sums(stiff) + best.ridges)
@@ -374,11 +379,13 @@ def _apart_from_time_and_key(
     masses = np.bincount(stretches, curvatures).clip(1e-12)
     gradients = gradients - curvatures * (np.bincount(stretches, gradients) / masses)[stretches]
     inflation, line_of_row = np.ones(len(lines.ridges)), lines.of_bin[bins.codes]
-    for line in range(len(inflation)) if owners is not None else ():
+    if owners is None:
+        return bins.sums(gradients), inflation
+    for line in range(len(inflation)):
         is_on = line_of_row == line
         contrasts = is_on - (np.bincount(stretches, curvatures * is_on) / masses)[stretches]
         by_key = np.bincount(owners, gradients * contrasts)
-        inflation[line] = max(by_key @ by_key / max(curvatures @ contrasts**2, 1e-12), 1)
+        inflation[line] = max(float(by_key @ by_key / (curvatures @ contrasts**2 + 1e-12)), 1)
     return bins.sums(gradients), inflation
 
 

@@ -1,11 +1,11 @@
 """A table of events in memory, in a few numbers for each event."""
 
-import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from streamrules.data.block import Categorical
@@ -14,7 +14,7 @@ from streamrules.data.values import FeatureName
 from streamrules.errors import InputError
 from streamrules.jit.arrays import Floats, Ints
 
-MOST_EVENTS = 100_000_000
+MOST_EVENTS, _KEYS_AT_ONCE = 100_000_000, 200_000
 MOST_VALUES, LEAST_SHARE = 12, 0.005
 """A common value is among so many of the commonest, and has this share of the events."""
 
@@ -36,27 +36,36 @@ class EventColumns:
     """
 
     def __init__(self, batches: Iterable[EventBatch]) -> None:
-        self.codes: dict[FeatureName, dict[str, int]] = defaultdict(dict)
         self._spellings: dict[FeatureName, Counter[str]] = defaultdict(Counter)
-        times, parts = [np.zeros(0, np.int64)], dict[FeatureName, list[NDArray[Any]]]()
-        n_events = 0
+        # Buffers grow in place. Joining many small arrays would take twice the memory.
+        times, buffers, keys = (
+            bytearray(),
+            dict[FeatureName, bytearray](),
+            defaultdict[FeatureName, _KeyCoder](_KeyCoder),
+        )
+        numbers, n_events = set[FeatureName](), 0
         for batch in batches:
-            columns: dict[FeatureName, NDArray[Any]] = {
-                name: _coded(keys, self.codes[name]) for name, keys in batch.keys.items()
-            }
-            columns |= {name: numbers.copy() for name, numbers in batch.numbers.items()}
-            columns |= {name: self._hashed(name, c) for name, c in batch.categories.items()}
-            for name, cells in columns.items():
-                if name not in parts:  # It has been empty so far.
-                    parts[name] = [
-                        np.full(n_events, np.nan if name in batch.numbers else 0, cells.dtype)
-                    ]
-                parts[name].append(cells)
+            numbers.update(batch.numbers)
+            hashed = {name: self._hashed(name, column) for name, column in batch.categories.items()}
+            for name, cells in {**batch.numbers, **hashed}.items():
+                if name not in buffers:  # It has been empty so far.
+                    buffers[name] = bytearray(
+                        np.full(n_events, np.nan if name in numbers else 0).tobytes()
+                    )
+                buffers[name] += cells.tobytes()
+            for name, column in batch.keys.items():
+                keys[name].add(column)
+            times += batch.times.tobytes()
             if (n_events := n_events + len(batch.times)) > MOST_EVENTS:
                 raise InputError(f"a table may have up to {MOST_EVENTS:,} events")
-            times.append(batch.times)
-        self.times = np.concatenate(times)
-        self.columns = {name: np.concatenate(parts.pop(name)) for name in list(parts)}
+        self.times = np.frombuffer(times, np.int64)
+        self.columns: dict[FeatureName, NDArray[Any]] = {
+            name: np.frombuffer(cells, float if name in numbers else np.int64)
+            for name, cells in buffers.items()
+        }
+        self.codes: dict[FeatureName, dict[str, int]] = defaultdict(dict)
+        for name, coder in keys.items():
+            self.columns[name] = coder.numbered(self.codes[name])
 
     def __len__(self) -> int:
         return len(self.times)
@@ -79,25 +88,51 @@ class EventColumns:
         # A value that is common in the table is common in one of its batches, in some spelling.
         for code in np.flatnonzero(counts >= LEAST_SHARE / 4 * len(column)).tolist():
             self._spellings[name][str(as_key(column.values[code])).strip()] += int(counts[code])
-        return column.mapped(list(map(hash_of, column.values)), 0, np.int64)
+        return column.mapped(hashes_of(column.values), 0, np.int64)
 
 
 def hash_of(value: object) -> int:
     """Return the number that all spellings of a category share within one process, or 0 if none."""
-    text = str(value).strip().lower()
-    if not text.isascii() or text.endswith(".0"):  # Other text, as most is, is folded already.
-        text = str(folded(text))
-    return hash(text)
+    return hash(str(folded(str(value))).lower())
 
 
-def codes_of(keys: Sequence[str | None], codes: Mapping[Any, int], unknown: int) -> list[int]:
-    """Return the number of each key, which is -1 if it is missing."""
-    return [-1 if key is None else codes.get(key, unknown) for key in keys]
+def hashes_of(values: Sequence[Any]) -> list[int]:
+    """Return `hash_of` each value. Ids are very many, and most are plain text."""
+    text = "\0".join(map(str, values)) + "\0"
+    if text.isascii() and "." not in text and " \0" not in text and "\0 " not in f"\0{text}":
+        return list(map(hash, map(str.lower, map(str, values))))
+    return list(map(hash_of, values))
 
 
-def _coded(keys: Categorical, codes: dict[str, int]) -> NDArray[np.int32]:
-    """Number a batch's keys, and add the new ones to `codes`."""
-    texts = list(map(as_key, keys.values))
-    new = dict.fromkeys(itertools.filterfalse(codes.__contains__, filter(None, texts)))
-    codes.update(zip(new, itertools.count(len(codes))))
-    return keys.mapped(codes_of(texts, codes, -1), -1, np.int32)
+class _KeyCoder:
+    """Numbers the keys of many batches at a time, by their hashes. A large dict is far slower."""
+
+    def __init__(self) -> None:
+        self._cells: list[object] = []  # The distinct ones so far, and their hashes.
+        self._hashes = np.zeros(0, np.int64)
+        self._numbers = bytearray()
+        self._waiting: list[tuple[Categorical, Ints]] = []
+
+    def add(self, keys: Categorical) -> None:
+        self._waiting.append((keys, np.fromiter(map(hash, map(str, keys.values)), np.int64)))
+        if sum(len(hashes) for _, hashes in self._waiting) > max(len(self._cells), _KEYS_AT_ONCE):
+            self._take_waiting()
+
+    def numbered(self, codes: dict[str, int]) -> NDArray[np.int32]:
+        """Return each event's key as a number, and fill `codes`. Two spellings get one number."""
+        self._take_waiting()
+        keys = map(as_key, self._cells)
+        numbers = [-1 if key is None else codes.setdefault(key, len(codes)) for key in keys]
+        return np.array([*numbers, -1], np.int32)[np.frombuffer(self._numbers, np.int32)]
+
+    def _take_waiting(self) -> None:
+        waiting, start, self._waiting = self._waiting, len(self._cells), []
+        numbers, self._hashes = pd.factorize(
+            np.concatenate([self._hashes, *(h for _, h in waiting)])
+        )
+        for keys, hashes in waiting:
+            of_values, start = numbers[start : start + len(hashes)], start + len(hashes)
+            self._cells += (
+                keys.values[n] for n in np.flatnonzero(of_values >= len(self._cells)).tolist()
+            )
+            self._numbers += np.append(of_values, -1).astype(np.int32)[keys.codes].tobytes()

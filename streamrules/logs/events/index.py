@@ -4,7 +4,6 @@ The events are put in order of key and time, so those of one window lie side by 
 added up as whole units and billionths. That is exact, and so every engine gets the same sums.
 """
 
-import functools
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
@@ -13,8 +12,8 @@ from numpy.typing import NDArray
 
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError
-from streamrules.jit.arrays import Floats, Ints
-from streamrules.logs.events.columns import EventColumns, codes_of, hash_of
+from streamrules.jit.arrays import Flags, Floats, Ints
+from streamrules.logs.events.columns import EventColumns, hash_of
 from streamrules.logs.events.tables import Aggregate, EventFeature
 from streamrules.logs.history.names import DAY
 
@@ -55,6 +54,27 @@ def _running(values: NDArray[Any], dtype: type) -> NDArray[Any] | None:
     return totals.cumsum(out=totals)
 
 
+class Timeline(NamedTuple):
+    """The times of some events in order of key and time, and where those of each key start."""
+
+    times: Ints
+    starts: Ints  # By the key's number, with two more: for a key without events, and for the end.
+
+    def of(self, chosen: Flags) -> "Timeline":
+        """Return the timeline of some of these events."""
+        places = np.flatnonzero(chosen)
+        return Timeline(self.times[places], places.searchsorted(self.starts))
+
+    def places(self, codes: Ints, times: Any) -> Ints:
+        """Return for keys, by their numbers, where their events from these times on begin."""
+        places, ends = self.starts[codes] + 0 * times, self.starts[codes + 1]
+        step = 1 << int((ends - places).max(initial=0)).bit_length()
+        while step := step >> 1:  # All the binary searches advance together.
+            probes = places + (step - 1)
+            places += step * ((probes < ends) & (self.times.take(probes, mode="clip") < times))
+        return places  # type: ignore[no-any-return]
+
+
 class EventIndex:
     """A table's events in order of one key and of time, ready to give these `features` of it."""
 
@@ -62,80 +82,83 @@ class EventIndex:
         self, events: EventColumns, key: FeatureName, features: Collection[EventFeature], lag: int
     ) -> None:
         self.codes, self._features, self._lag = events.codes[key], features, lag
-        self._stride = len(events) + 1
-        by_time = events.times.argsort(kind="stable")
-        self._times = events.times[by_time]
-        keys = events.columns.get(key, by_time)  # A table without events has no columns.
-        # An event's address holds its key's number, and its own place in the order of time.
-        self._addresses = keys[by_time].astype(np.int64) * self._stride + np.arange(len(events))
-        self._addresses.sort()
-        order = by_time[self._addresses % self._stride]
-        del by_time
+        keys = events.columns.get(key, np.zeros(0, np.int32))
+        order = _by_key_and_time(keys, events.times)
+        sizes = np.bincount(keys + 1, minlength=len(self.codes) + 2)
+        self.timeline = whole = Timeline(events.times[order], sizes.cumsum())
 
         self._totals: dict[FeatureName, _RunningTotals] = {}
-        self._places: dict[tuple[FeatureName, str | None], Ints] = {}
+        self._timelines: dict[object, Timeline] = {}  # Of the occasions, and of each value.
         for column in dict.fromkeys(f.column for f in features if f.column is not None):
             cells = events.columns.get(column, np.zeros(0))[order]
             if values := {f.value for f in features if f.column == column} - {None}:
-                self._places |= {(column, v): np.flatnonzero(cells == hash_of(v)) for v in values}
+                self._timelines |= {(column, v): whole.of(cells == hash_of(v)) for v in values}
             else:
                 _check_size(column, keys, events.columns.get(column, cells))
                 self._totals[column] = _RunningTotals.of(cells)
+        if any(feature.aggregate is Aggregate.OCCASIONS for feature in features):
+            is_first = np.append(True, whole.times[1:] != whole.times[:-1])[: len(order)]
+            is_first[whole.starts[whole.starts < len(order)]] = True
+            self._timelines[Aggregate.OCCASIONS] = whole.of(is_first)
+        self._reaches = list({feature.reach for feature in features} - {None})
 
     def __len__(self) -> int:
-        return len(self._times)
-
-    @functools.cached_property
-    def _occasions(self) -> Ints:
-        """The place of the first event of each key at each of its times."""
-        is_first = np.ones(len(self._addresses), np.bool_)
-        keys, times = self._addresses // self._stride, self._time_at(slice(None))
-        is_first[1:] = (keys[1:] != keys[:-1]) | (times[1:] != times[:-1])
-        return np.flatnonzero(is_first)
-
-    def places(self, codes: Ints, times: Any) -> Ints:
-        """Return for keys, by their numbers, where their events from these times on begin."""
-        addresses: Ints = codes * self._stride + self._times.searchsorted(times)
-        return self._addresses.searchsorted(addresses)
+        return len(self.timeline.times)
 
     def sums(self, column: FeatureName, starts: Ints, ends: Ints) -> Floats:
-        """Add up a column from some places to others."""
+        """Add up a column from some places of the `timeline` to others."""
         return self._totals[column].between(starts, ends)[0]
 
     def features(self, keys: Sequence[str | None], times: Ints) -> dict[FeatureName, Floats]:
         """Return the features of rows with these keys, asked at these times."""
-        codes = np.array(codes_of(keys, self.codes, len(self.codes)), np.int64)
-        ends, lacks_key = self.places(codes, times - self._lag), codes < 0
-        starts: dict[int | None, Ints] = {None: self._addresses.searchsorted(codes * self._stride)}
+        known, unknown = self.codes, len(self.codes)
+        codes = np.array([known.get(key, unknown) for key in keys], np.int64)  # type: ignore[arg-type]
+        lacks_key = np.array([key is None for key in keys], np.bool_)
+        limits = times - self._lag - np.array([0, *self._reaches])[:, None]
         columns: dict[FeatureName, Floats] = {}
+        bounds: dict[int, Ints] = {}  # For each timeline, the end and then each window's start.
         for feature in self._features:
-            if (reach := feature.reach) is not None and reach not in starts:
-                starts[reach] = self.places(codes, times - self._lag - reach)
-            cells = self._aggregated(feature, starts[reach], ends, times)
+            subject = (
+                feature.aggregate if feature.column is None else (feature.column, feature.value)
+            )
+            timeline = self._timelines.get(subject, self.timeline)
+            if id(timeline) not in bounds:
+                bounds[id(timeline)] = timeline.places(codes, limits)
+            ends, *starts = bounds[id(timeline)]
+            reach = feature.reach
+            first = timeline.starts[codes] if reach is None else starts[self._reaches.index(reach)]
+            cells = self._aggregated(feature, timeline, codes, first, ends, times)
             columns[feature.name] = np.where(lacks_key, np.nan, cells)
         return columns
 
-    def _aggregated(self, feature: EventFeature, starts: Ints, ends: Ints, times: Ints) -> Any:
-        aggregate, column = feature.aggregate, feature.column
-        if column in self._totals:
-            if aggregate is Aggregate.LAST and len(occasions := self._occasions):
-                latest = occasions[occasions.searchsorted(ends) - 1]
-                starts = np.where(ends > starts, latest, ends)
-            sums, counts = self._totals[column].between(starts, ends)
-            return sums if aggregate is Aggregate.SUM else sums / np.where(counts, counts, np.nan)
-        among = self._places.get((column, feature.value))
-        if (among := self._occasions if aggregate is Aggregate.OCCASIONS else among) is not None:
-            starts, ends = among.searchsorted(starts), among.searchsorted(ends)
-        if not feature.is_span:
+    def _aggregated(
+        self,
+        feature: EventFeature,
+        timeline: Timeline,
+        codes: Ints,
+        starts: Ints,
+        ends: Ints,
+        times: Ints,
+    ) -> Any:
+        aggregate, has_one = feature.aggregate, ends > starts
+        if aggregate in (Aggregate.COUNT, Aggregate.OCCASIONS):
             return ends - starts
-        days, has_one = np.full(len(times), np.nan), ends > starts
-        places = (ends - 1 if aggregate is Aggregate.DAYS_SINCE else starts)[has_one]
-        happened = self._time_at(places if among is None else among[places])
-        days[has_one] = (times[has_one] - happened) / DAY
-        return days
+        if feature.is_span or aggregate is Aggregate.LAST:
+            places = starts if aggregate is Aggregate.DAYS_SINCE_FIRST else ends - 1
+            happened = timeline.times.take(places, mode="clip") if has_one.any() else times
+            if feature.is_span:
+                return np.where(has_one, (times - happened) / DAY, np.nan)
+            starts = np.where(has_one, timeline.places(codes, happened), ends)
+        sums, counts = self._totals[feature.column].between(starts, ends)
+        return sums if aggregate is Aggregate.SUM else sums / np.where(counts, counts, np.nan)
 
-    def _time_at(self, places: Ints | slice) -> Ints:
-        return self._times[self._addresses[places] % self._stride]
+
+def _by_key_and_time(keys: NDArray[Any], times: Ints) -> NDArray[Any]:
+    """Return the order that `np.lexsort` would, several times as fast."""
+    by_time = times.argsort().astype(np.int32)
+    pairs: Ints = (keys[by_time].astype(np.int64) << 32) + np.arange(len(keys))
+    pairs.sort()
+    return by_time[pairs & 0xFFFFFFFF]
 
 
 def _check_size(column: FeatureName, keys: Ints, amounts: Floats) -> None:

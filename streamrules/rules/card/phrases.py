@@ -350,10 +350,10 @@ def _about_events(card: RuleSet) -> Iterator[str]:
         if keys := dict.fromkeys(visible(f.key) for f in features if f.table == table.name):
             lag = microseconds(table.lag) / DAY
             before = f"over {_duration(lag)} before" if lag else "before"
-            whose = f"the same {' or '.join(keys)}"
-            yield f"The {visible(table.name)} are those of {whose}, from {before} the row's time."
+            whose, name = f"the same {' or '.join(keys)}", visible(table.name)
+            yield f'Of the table "{name}", only entries of {whose} from {before} the row count.'
     if any(f.aggregate in (Aggregate.OCCASIONS, Aggregate.LAST) for f in features):
-        yield "Those of one moment, such as the lines of an order, are one occasion."
+        yield "Entries of one moment, such as those of one order, are one occasion."
 
 
 def _about_outcomes(card: RuleSet) -> str:
