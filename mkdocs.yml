@@ -17,6 +17,7 @@ nav:
       - Give each option once: recipe.md
       - Fit a card on one page: fit.md
       - Shape and review a card: shaping.md
+      - Start from raw events: events.md
       - Add history: history.md
       - Validate a card: validation.md
       - Use a card: cards.md
@@ -84,4 +85,4 @@ plugins:
             # Our packages call each other by these names, but they are not public.
             filters:
               - "!^_"
-              - "!^(answer|awaits_edges|blueprint|decides_by_costs|design_text|exhibits|fitted_rules|habits|policy|record_text|with_record|scales_|baseline_lines|calendar_features|counted|history_features|file_name|fit_block|itemised_one|changes_features|check_row|check_settings|codes|derived|read_for|timing|period|prepared|scale|set_aside|validate_examples|checked|current_card|decide_many|expect_delay|expect_order|expect_stream|headline|key_history|known_task|lines|n_bytes|n_nodes|only_relays_horizon|relabelled|run_batch|run_block|schema|score_columns|setting|transform_batch|transform_block)$"
+              - "!^(answer|awaits_edges|blueprint|decides_by_costs|design_text|exhibits|fitted_rules|habits|policy|record_text|with_record|scales_|baseline_lines|calendar_features|counted|history_features|event_features|key_in|files|file_name|fit_block|itemised_one|changes_features|check_row|check_settings|codes|derived|read_for|timing|period|prepared|scale|set_aside|validate_examples|checked|current_card|decide_many|expect_delay|expect_order|expect_stream|headline|key_history|known_task|lines|n_bytes|n_nodes|only_relays_horizon|relabelled|run_batch|run_block|schema|score_columns|setting|transform_batch|transform_block)$"

@@ -26,7 +26,7 @@ _ROUNDING, _ROUNDING_OF_MEANS = 1e-4, 1e-2
 _RARE_BY_CHANCE = 100
 _NOT_OF_A_NUMBER = re.compile(r"[^-\d.,\0]+")
 _AMOUNT = re.compile(r"\D{0,4}\d[\d.,'\s]*\D{0,4}")
-_CODE = re.compile(r"[A-Z]\d+")  # No currency is one letter without a space.
+_CODE = re.compile(r"[A-Z]\d+|\d+[A-Z]")  # No currency is one letter without a space.
 _SUMMARY = re.compile(r"\s*(average|avg|mean|median|min(imum)?|max(imum)?|count)\W*", re.I)
 
 
@@ -142,7 +142,7 @@ def _has_amounts(column: Column) -> bool:
     if not isinstance(column, Categorical):
         return True
     texts = list(map(str, column.values[:3]))
-    return any(map(_AMOUNT.fullmatch, texts)) and not all(map(_CODE.fullmatch, texts))
+    return any(map(_AMOUNT.fullmatch, texts)) and not any(map(_CODE.fullmatch, texts))
 
 
 def _amounts(column: Column) -> Floats:

@@ -158,7 +158,7 @@ def _by_key_and_time(keys: NDArray[Any], times: Ints) -> NDArray[Any]:
     by_time = times.argsort().astype(np.int32)
     pairs: Ints = (keys[by_time].astype(np.int64) << 32) + np.arange(len(keys))
     pairs.sort()
-    return by_time[pairs & 0xFFFFFFFF]
+    return by_time.take(pairs & 0xFFFFFFFF)
 
 
 def _check_size(column: FeatureName, keys: Ints, amounts: Floats) -> None:
