@@ -16,7 +16,7 @@ from streamrules.learners.page import fitting
 from streamrules.learners.page.rows import with_keys
 from streamrules.learners.page.shaping import Brief
 from streamrules.logs.counting import Counting
-from streamrules.logs.events.tables import ALL, Aggregate, EventFeature
+from streamrules.logs.events.tables import ALL, Aggregate, EventFeature, EventTable
 from streamrules.logs.history.needs import Needs
 from streamrules.logs.recipe import NO_RECIPE, Recipe
 from streamrules.logs.timing import times_of
@@ -34,6 +34,7 @@ from streamrules.streams.stream import Stream, blocks_of, follow_recipe
 from streamrules.streams.targets import REGRESSION, peek_task
 
 USUAL_LINES = 30
+_FEW_WITHOUT_EVENTS = 0.02
 CardSource = RuleSet | str | os.PathLike[str]
 
 
@@ -95,7 +96,9 @@ class CardFit(NamedTuple):
         sample = self._sample(stream, recipe, since, until)
         if sample.numeric and recipe.positive is not None:
             raise InputError(f"{option('positive')} is for classes, but the target is a number")
-        _check_events_match(sample, recipe)
+        recipe = replace(
+            recipe, event_tables=tuple(_matched(t, sample) for t in recipe.event_tables)
+        )
         options = {"lines": self.lines, "scale": self.scale, "monotonic_cst": self.monotonic_cst}
         card = fitting.fit_page(sample, recipe, **options, brief=self.brief)
         assert card.population is not None
@@ -179,16 +182,18 @@ def counted_blocks(stream: Any, counting: Counting) -> Iterator[Block]:
     return stream.counted(counting, None) if can_count else blocks_of(stream)
 
 
-def _check_events_match(sample: Sample, recipe: Recipe) -> None:
-    """Refuse a table of events of which no row has any."""
-    for table in recipe.event_tables:
-        names = (EventFeature(key, table.name, Aggregate.COUNT, ALL).name for key in table.keys)
-        counts = [sample.block.columns[name] for name in names if name in sample.block.columns]
-        if counts and not any((np.asarray(column) > 0).any() for column in counts):
-            raise InputError(
-                f"{table.name!r} matches no row: none of the rows has an earlier event there; "
-                f"check that {listing(table.keys)} and the times are written alike in both"
-            )
+def _matched(table: EventTable, sample: Sample) -> EventTable:
+    """Note whether nearly every row has events in a table, and refuse one in which none has."""
+    names = (EventFeature(key, table.name, Aggregate.COUNT, ALL).name for key in table.keys)
+    counts = [np.asarray(sample.block.columns[n]) for n in names if n in sample.block.columns]
+    if not counts:
+        return table
+    if not (np.array(counts) > 0).any():
+        raise InputError(
+            f"{table.name!r} matches no row: none of the rows has an earlier event there; "
+            f"check that {listing(table.keys)} and the times are written alike in both"
+        )
+    return replace(table, is_everyones=bool((np.array(counts) == 0).mean() < _FEW_WITHOUT_EVENTS))
 
 
 def _cutoffs(card: RuleSet, sample: Sample, stream: Any, until: object) -> tuple[float, ...]:

@@ -121,7 +121,7 @@ def pairs(name: str, texts: list[str] | None, example: str) -> dict[str, list[st
     values: dict[str, list[str]] = {}
     for text in texts or ():
         key, _, value = map(str.strip, text.partition("="))
-        if not (key and value):
+        if not (key and value) or key[-1] in "!<>":
             raise InputError(f"{name} needs a name and a value, as in {example}, not {text!r}")
         values.setdefault(key, []).append(value)
     return values

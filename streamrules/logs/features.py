@@ -232,6 +232,8 @@ def no_events(tables: Collection[str], strangers: Collection[str] = ()) -> Input
     advice = f"give {'them' if len(tables) > 1 else 'it'} with {option('events')}"
     if strangers:
         advice = f"if {listing(strangers)} is that, give it the option name={min(tables)}"
+    if len(strangers) > len(tables):
+        advice = "if the files are its parts, name them by their folder or a pattern in quotes"
     return InputError(f"the model needs the table of events {listing(sorted(tables))}; {advice}")
 
 

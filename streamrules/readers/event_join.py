@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Collection, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -11,18 +12,19 @@ import pandas as pd
 
 from streamrules.data import tables
 from streamrules.data.block import Block
-from streamrules.data.meaning import as_key, is_code
+from streamrules.data.meaning import is_code
 from streamrules.data.names import matching_names
 from streamrules.data.times import TimeScale
 from streamrules.data.values import FeatureName
 from streamrules.data.vocabulary import other_zeros
 from streamrules.errors import InputError, lacking, listing, option, warn
 from streamrules.jit.arrays import Floats, Ints
-from streamrules.logs.events.columns import EventColumns
+from streamrules.logs.events.columns import EventColumns, key_of
 from streamrules.logs.events.coverage import Coverage
 from streamrules.logs.events.index import EventIndex
 from streamrules.logs.events.tables import EventFeature, EventTable, microseconds
 from streamrules.logs.features import FeatureMaker, no_events
+from streamrules.logs.history.names import DAY
 from streamrules.logs.history.state import key_column, moments_of
 from streamrules.logs.recipe import Recipe
 from streamrules.logs.timing import scale_of, stamps_of
@@ -35,6 +37,8 @@ if TYPE_CHECKING:
 
 _FEW_KEYS = 30
 """If a table has none of so many keys, they are not all new customers."""
+_MOST_NEW = 0.3  # Of the rows, where nearly none was new in the fit.
+_MANY_EVENTS = 1000  # So many have some value in each column that a model uses.
 
 
 def matched(
@@ -72,7 +76,7 @@ class _JoinedKey:
 
 
 class EventJoin:
-    """The tables of the option `events`, read once for rows with these options and this scale.
+    """The tables of the option `events`, read once for rows that have these options and this start.
 
     The `needed` features must be among those that result. Unless `only_those`, so are all that the
     tables can give. `recipe` then knows each of the tables.
@@ -82,12 +86,13 @@ class EventJoin:
         self,
         options: ReadOptions,
         needed: Collection[FeatureName],
-        scale: TimeScale,
+        first: Block,
         *,
-        has_hours: bool = False,
         only_those: bool = False,
     ) -> None:
         self.recipe = recipe = options.recipe
+        scale = scale_of(first)
+        has_hours = scale.dates and not scale.zoned and (moments_of(first) % DAY).any()
         self._joined: list[_JoinedKey] = []
         self.names: list[FeatureName] = []
         used = [feature for name, feature in recipe.event_features.items() if name in needed]
@@ -104,8 +109,11 @@ class EventJoin:
             reader = EventReader(events, options, table, set(wanted) - {None}, scale)
             with reader.opened() as batches:
                 columns = EventColumns(batches)
+            if has_hours:  # Or else a row would see the events of later in its day.
+                columns.take_midnights_for_dates()
+            coverage = columns.coverage()
             if table is None:
-                table = reader.described(columns, has_hours)
+                table = reader.described(columns, coverage)
                 tables = (*self.recipe.event_tables, table)
                 self.recipe = dataclasses.replace(self.recipe, event_tables=tables)
             present = {None, *reader.keys, *reader.numbers, *reader.categories}
@@ -113,6 +121,10 @@ class EventJoin:
                 raise InputError(
                     f"{reader.name}: the model needs the missing column {listing(gone)}"
                 )
+            in_use = {feature.column for feature in of_table} & columns.columns.keys()
+            empty = [name for name in in_use if columns.is_empty(name)]
+            if empty and len(columns) >= _MANY_EVENTS:
+                raise InputError(f"{reader.name}: the model needs {listing(empty)}, which is empty")
             features = of_table if only_those else self.recipe.event_features.values()
             features = [f for f in features if f.table == table.name and f.column in present]
             for name in columns.columns.keys() - {*reader.keys, *(f.column for f in features)}:
@@ -120,21 +132,10 @@ class EventJoin:
             for key in reader.keys:
                 of_key = [feature for feature in features if feature.key == key]
                 strict = [] if events.short_history else [f for f in of_table if f.key == key]
-                self._add(table, key, columns, of_key, strict)
-
-    def _add(
-        self,
-        table: EventTable,
-        key: FeatureName,
-        columns: EventColumns,
-        features: list[EventFeature],
-        used: list[EventFeature],
-    ) -> None:
-        index = EventIndex(columns, key, features, microseconds(table.lag))
-        times, twins = columns.times, {k.lstrip("0"): k for k in index.codes if k[0] == "0"}
-        coverage = Coverage(int(times.min()), int(times.max())) if len(times) else None
-        self._joined.append(_JoinedKey(table, key, index, coverage, used, twins))
-        self.names += (feature.name for feature in features)
+                index = EventIndex(columns, key, of_key, microseconds(table.lag))
+                twins = {code.lstrip("0"): code for code in index.codes if code[0] == "0"}
+                self._joined.append(_JoinedKey(table, key, index, coverage, strict, twins))
+                self.names += (feature.name for feature in of_key)
 
     def over(
         self, blocks: Iterable[Block], is_strict: bool, is_new: bool = False
@@ -144,31 +145,35 @@ class EventJoin:
         If that `is_strict`, events that fall short of what a model had are refused. If the recipe
         `is_new`, it is not known what they should hold, and they are only compared with the rows.
         """
-        strangers = {place: set[str]() for place in range(len(self._joined))}
-        latest = np.zeros(0, np.int64)
+        # The first keys that each table lacks, and how many rows have one that it has or lacks.
+        strangers: list[set[str]] = [set() for _ in self._joined]
+        counts, latest = np.zeros((len(self._joined), 2), np.int64), np.zeros(0, np.int64)
         for block in blocks:
             added: dict[FeatureName, Floats] = {}
-            times = moments_of(block)
+            times, scale = moments_of(block), scale_of(block)
             keys = {key: _keys_in(block, key) for key in self.recipe.key}
-            for place, joined in enumerate(self._joined):
-                distinct = set(filter(None, keys[joined.key]))
-                _check_zeros(joined, distinct)
-                if place in strangers and distinct.isdisjoint(joined.index.codes):
-                    strangers[place] |= distinct
-                else:
-                    strangers.pop(place, None)
+            for joined, unknown, count in zip(self._joined, strangers, counts, strict=True):
+                given = list(filter(None, keys[joined.key]))
+                new = list(itertools.filterfalse(joined.index.codes.__contains__, given))
+                _check_zeros(joined, new, set(given))
+                unknown.update(new if len(unknown) < _FEW_KEYS else ())
+                count += len(given) - len(new), len(new)
                 if is_strict and joined.used:
-                    self._check_coverage(joined, times, scale_of(block))
+                    self._check_coverage(joined, times, scale)
                 added |= joined.index.features(keys[joined.key], times)
-            latest, scale = times[-1:], scale_of(block)
-            cells = np.array(list(keys.values()), object).T
+            latest, cells = times[-1:], np.array(list(keys.values()), object).T
             stamps = dataclasses.replace(stamps_of(block), event_keys=cells)
             columns = block.columns | {n: added[n] for n in added if n not in block.columns}
             yield dataclasses.replace(block, columns=columns, stamps=stamps)
-        for place, unmatched in strangers.items():
-            joined = self._joined[place]
-            if len(unmatched) >= _FEW_KEYS and (is_new or (is_strict and joined.used)):
-                raise _no_match(joined, unmatched)
+        for joined, unknown, (n_known, n_new) in zip(self._joined, strangers, counts, strict=True):
+            is_checked = len(unknown) >= _FEW_KEYS and (is_new or (is_strict and joined.used))
+            if is_checked and not n_known:
+                raise _no_match(joined, unknown)
+            if is_checked and joined.table.is_everyones and n_new > _MOST_NEW * (n_known + n_new):
+                raise _too_little(
+                    f"{n_new / (n_known + n_new):.0%} of the rows have no event in "
+                    f"{joined.table.name!r}, where nearly all of those in the fit had one"
+                )
         for joined in self._joined if is_new and len(latest) else ():
             features = [
                 f for f in self.recipe.event_features.values() if f.table == joined.table.name
@@ -183,21 +188,23 @@ class EventJoin:
         if joined.coverage:
             cause = joined.coverage.lack(joined.table, joined.used, times, scale)
         if cause:
-            raise InputError(
-                f"{cause}; give all the events, or if there are no others, say "
-                f"{option('short_history', True)}"
-            )
+            raise _too_little(cause)
+
+
+def _too_little(cause: str) -> InputError:
+    waiver = option("short_history", True)
+    return InputError(f"{cause}; give all the events, or if there are no others, say {waiver}")
 
 
 def _keys_in(block: Block, name: FeatureName) -> list[str | None]:
     column = key_column(block, name)
-    return column.mapped(list(map(as_key, column.values)), None, object).tolist()  # type: ignore[no-any-return]
+    return column.mapped(list(map(key_of, column.values)), None, object).tolist()  # type: ignore[no-any-return]
 
 
-def _check_zeros(joined: _JoinedKey, keys: set[str]) -> None:
-    """Refuse a key that the events have only with more or fewer leading zeros."""
+def _check_zeros(joined: _JoinedKey, new: list[str], keys: set[str]) -> None:
+    """Refuse a new key that the events have with other leading zeros, unless the rows have both."""
     codes = joined.index.codes
-    for key in (key for key in keys if (joined.twins or is_code(key)) and key not in codes):
+    for key in (key for key in new if joined.twins or is_code(key)):
         bare = key.lstrip("0")
         twin = bare if bare in codes else joined.twins.get(bare)
         if key.isdecimal() and twin is not None and twin not in keys:
@@ -227,6 +234,6 @@ def features_of_table(
     tables.check_distinct(frame)
     block = FeatureMaker(recipe).log_block(frame, labelled=False)
     options = ReadOptions(recipe, events=events)
-    join = EventJoin(options, needed, recipe.scale, only_those=True)
+    join = EventJoin(options, needed, block, only_those=True)
     (block,) = join.over([block], is_strict)
     return {name: block.columns[name] for name in needed}

@@ -14,7 +14,7 @@ from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, listing, option, options_of_events, unknown
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.logs.events.columns import EventBatch, EventColumns
-from streamrules.logs.events.coverage import usual_times
+from streamrules.logs.events.coverage import Coverage
 from streamrules.logs.events.tables import EventTable
 from streamrules.logs.history.names import DAY
 from streamrules.logs.recipe import Recipe, saved_name
@@ -30,7 +30,7 @@ from streamrules.readers.table import Kind, Table, TableChunk
 
 _NAMED_AS_CODES = re.compile(r"(?i:(^|[\W_])(id|no|nr|code|sku|zip))$|[a-z](Id|ID|No|Code)$")
 _CODE = re.compile(r"[A-Za-z]+[-_/]?\d{3,}\w*|\d{3,}[A-Za-z]{1,2}")
-_LEAST_DAYS, _LEAST_SERIALS = 10, 200
+_LEAST_SERIALS = 200
 _IN_STEP = 0.95
 """Whole numbers that correlate with time as well as this are serial numbers, as of invoices."""
 
@@ -84,13 +84,10 @@ class EventReader:
             reader = reader or self._feature_reader(table, chunk)
             yield self._batch(chunk, reader)
 
-    def described(self, events: EventColumns, rows_have_hours: bool) -> EventTable:
+    def described(self, events: EventColumns, coverage: Coverage | None) -> EventTable:
         """Return what a recipe is to remember of a new table, all of which has been read."""
-        in_day = events.times % DAY
-        are_midnights = rows_have_hours and not in_day.any()
-        if are_midnights and len(np.unique(events.times)) >= _LEAST_DAYS:  # They are typed dates.
-            events.times += DAY - 1
-            in_day += DAY - 1
+        if coverage is None:
+            raise InputError(f"{self.name}: no event has a {listing(self.keys)}")
         stated = self._options.layout.numeric
         numbers = [
             name
@@ -107,8 +104,10 @@ class EventReader:
             tuple(map(saved_name, numbers)),
             tuple(common for common in values if common[1:]),
             self._events.lag or "0s",
-            **usual_times(events.times),  # type: ignore[arg-type]
-            by_day=bool((in_day == DAY - 1).all()),
+            coverage.first,
+            coverage.last,
+            coverage.pause,
+            by_day=bool((events.times % DAY == DAY - 1).all()),
             missing=recipe.missing or (),
             time_format=recipe.time_format,
             date_order=self._clock.order,

@@ -12,7 +12,7 @@ from streamrules.errors import InputError, listing, unknown
 from streamrules.logs.events.tables import MOST_TABLES, duration
 from streamrules.plugins import Spec
 
-_WITH_OPTIONS = re.compile(r"(.+?):(\s*\w+\s*=.*)")
+_WITH_OPTIONS = re.compile(r"(.+?):(\s*[\w-]+\s*=.*)")
 _ENDINGS = re.compile(
     r"(\.(csv|tsv|txt|jsonl?|ndjson|parquet|pq|xls[xm]|arff|dat|gz|bz2|xz|zip))+$", re.I
 )
@@ -132,10 +132,11 @@ def _one(given: object, **name: Any) -> Events:
 
 def _parsed(options: str, whole: str) -> Mapping[str, Any]:
     try:
-        return Spec.parse(f"river:events:{options}").arguments
+        parsed = Spec.parse(f"river:events:{options}").arguments
     except InputError:
-        example = "lines.csv:time=paid,drop=[note,till],time_format='%d/%m/%Y'"
-        raise InputError(f"cannot read {whole!r}; write options as in {example}") from None
+        example = "lines.csv:time=paid,drop=[note,till],decimal=','"
+        raise InputError(f"cannot read {whole!r}; write options as in {example!r}") from None
+    return {name.replace("-", "_"): value for name, value in parsed.items()}
 
 
 def _paths_in(source: object, options: Mapping[str, Any]) -> list[str]:

@@ -22,7 +22,6 @@ from streamrules.errors import DataWarning, InputError, listing, option, recordi
 from streamrules.logs.counting import Counting
 from streamrules.logs.history.state import usual_positive
 from streamrules.logs.recipe import OPTIONS, TIMING, Recipe, with_options
-from streamrules.logs.timing import scale_of
 from streamrules.pickling import picklable
 from streamrules.readers.event_join import EventJoin, check_keys
 from streamrules.readers.log import OutcomeTable, read_past, reordered
@@ -155,7 +154,7 @@ class TableStream(Stream):
             return None
         check_keys(options.recipe, needed, self._header or ())
         options = options.with_recipe(zone=self.recipe.zone or options.recipe.zone)
-        join = EventJoin(options, needed, scale_of(first), has_hours=self._reader.has_hours)
+        join = EventJoin(options, needed, first)
         tables = join.recipe.event_tables
         self._options = self._options.with_recipe(event_tables=tables)
         if tables != expected.recipe.event_tables:

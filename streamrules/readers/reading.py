@@ -115,11 +115,6 @@ class BlockReader:
         """The task, if it is stated or the labels have shown it."""
         return self._log.task
 
-    @property
-    def has_hours(self) -> bool:
-        """Whether any row so far was not asked at midnight."""
-        return self._log.time.has_hours
-
     def describe_columns(self, n_of_events: int) -> str:
         """Say how many features there are of each kind."""
         recipe, readers = self._recipe, self._features.readers

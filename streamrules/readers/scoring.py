@@ -14,7 +14,6 @@ from streamrules.errors import InputError, lacking
 from streamrules.logs.calendars import CALENDAR_PARTS
 from streamrules.logs.counting import Counting
 from streamrules.logs.history.state import History
-from streamrules.logs.timing import scale_of
 from streamrules.readers.event_join import EventJoin, check_keys
 from streamrules.readers.log import (
     LogReader,
@@ -90,7 +89,7 @@ def _of_events(
     unlabelled = replace(options, sort=True).with_recipe(target=None, label_time=None)
     blocks = map(LogReader(table, unlabelled, expected, None).read, chunks)
     first = next(blocks)
-    join = EventJoin(options, names, scale_of(first), only_those=True)
+    join = EventJoin(options, names, first, only_those=True)
     is_strict = not (expected.needs and expected.needs.short_events)
     for block in join.over(itertools.chain([first], blocks), is_strict):
         yield {name: block.columns[name] for name in names}

@@ -99,11 +99,14 @@ def snapshots(
         events, key, [EventFeature(key, "", Aggregate.SUM, None, c) for c in totals], 0
     )
     names = sorted(index.codes, key=id_order)
-    codes, last = np.array([index.codes[name] for name in names], np.int64), events.times.max()
+    codes = np.array([index.codes[name] for name in names], np.int64)
+    if (coverage := events.coverage()) is None:
+        raise InputError(f"{reader.name}: no event has a {key!r}")
+    first, last, _ = coverage
     limits = (moment(*pair, rows.recipe, scale) for pair in (("since", since), ("until", until)))
     start, end = (None if limit is None else int(scale.in_microseconds(limit)) for limit in limits)
     parts, n_rows = [], 0
-    for asked in _grid(every, events.times.min(), last, start, end, scale, reader.zone):
+    for asked in _grid(every, first, last, start, end, scale, reader.zone):
         now = index.timeline.places(codes, asked)
         (chosen,) = np.nonzero(now > index.timeline.places(codes, asked - before))
         if (n_rows := n_rows + len(chosen)) > MOST_ROWS:
@@ -112,7 +115,7 @@ def snapshots(
         outcomes = index.sums(total, now, later) if totals else later > now
         parts.append((np.full(len(chosen), asked), chosen, outcomes))
     if not n_rows:
-        period = " to ".join(scale.written(scale.at(t / 1e6)) for t in (events.times.min(), last))
+        period = " to ".join(scale.written(scale.at(t / 1e6)) for t in (first, last))
         raise InputError(f"there are no rows: no moment follows an event, of those from {period}")
 
     times, places, outcomes = map(np.concatenate, zip(*parts, strict=True))
@@ -171,8 +174,10 @@ def _grid(
     moments: Sequence[int]
     if frequency := _CALENDAR.get(str(every).strip().lower()):
         if not scale.dates:
+            examples = " or ".join(option("time_format", each) for each in ("%Y%m%d", "excel"))
             raise InputError(
-                f"the times are plain numbers, so {option('every')} must be a duration"
+                f"the times are plain numbers, so {option('every').rstrip('=')} must be a "
+                f"duration; if they stand for dates, say how, as in {examples}"
             )
         ends = _shown(np.array([start, end]), scale, zone)
         days = pd.date_range(ends[0].normalize(), ends[1], freq=frequency, unit="us")

@@ -3,12 +3,13 @@
 import hashlib
 import json
 import tempfile
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from streamrules.data.names import matching_names
 from streamrules.errors import InputError, listing, options_as_flags, unknown
-from streamrules.logs.events.columns import EventBatch
+from streamrules.logs.events.columns import EventBatch, key_of
 from streamrules.logs.events.tables import EventTable
 from streamrules.logs.recipe import Recipe
 from streamrules.readers.event_join import matched
@@ -26,7 +27,7 @@ _AHEAD = 2 * 86_400
 """The seconds by which an event may be dated ahead, which allows for zones and for dates alone."""
 
 
-def start(store: Store, given: tuple[Events, ...], used: set[str]) -> None:
+def start(store: Store, given: tuple[Events, ...], used: set[str], wall: float) -> None:
     """Store the events of some files, unless they are there already. `used` names tables."""
     recipe = store.terms.recipe
     for events, table in matched(given, recipe.event_tables, used):
@@ -35,9 +36,9 @@ def start(store: Store, given: tuple[Events, ...], used: set[str]) -> None:
             raise InputError(f"the model has no table of events {events.name!r}; it has {known}")
         stored, files = StoredTable(store.database, table), files_of(tuple(map(Path, events.files)))
         stamp = [[str(file), file.stat().st_size, file.stat().st_mtime_ns] for file in files]
-        if stamp != stored.stamp or not all(map(Path.is_file, files)):
+        if not stamp or stamp != stored.stamp or not all(map(Path.is_file, files)):
             with _reader(events, table, recipe).opened() as batches:
-                n_new = stored.add(batches, stamp)
+                n_new = stored.add(_checked(batches, store, stored, wall), stamp)
             log.info("%s new events are stored in %r", f"{n_new:,}", table.name)
 
 
@@ -75,7 +76,10 @@ def delivery(
         try:
             batches = _sent(source, stored, events, recipe) if body != [] else []
         except InputError as error:
-            raise FieldError("", str(error).replace(f"{source}: ", "")) from None
+            parts = str(error).replace(f"{source}: ", "").split("; ")  # Options are of no use here.
+            raise FieldError(
+                "", "; ".join(p for p in parts if "Events(" not in p) or parts[0]
+            ) from None
     return Delivery(name, batches, key, hashlib.sha256(content).hexdigest())  # type: ignore[arg-type]
 
 
@@ -102,7 +106,7 @@ def _reader(events: Events, table: EventTable, recipe: Recipe) -> EventReader:
 
 def take(store: Store, events: StoredEvents, sent: Delivery, wall: float) -> dict[str, int]:
     """Store a request's events, unless it is a repeat. Return how many were which."""
-    database, scale = store.database, store.terms.recipe.scale
+    database = store.database
     n_events = sum(len(batch.times) for batch in sent.batches)
     if sent.key is not None:
         database.define(["CREATE TABLE IF NOT EXISTS deliveries (key TEXT PRIMARY KEY, digest)"])
@@ -113,13 +117,22 @@ def take(store: Store, events: StoredEvents, sent: Delivery, wall: float) -> dic
             return {"accepted": 0, "repeated": n_events}
         database.execute("INSERT INTO deliveries VALUES (?, ?)", [key, sent.digest])
     stored = events.tables[sent.table]
-    present = max(wall, scale.seconds(store.state.clock or 0), stored.table.last / 1e6)
-    present = max(present, stored.coverage.last / 1e6) if stored.coverage else present
-    for batch in sent.batches:
-        if scale.dates and (latest := batch.times.max() / 1e6) > present + _AHEAD:
-            raise FieldError(
-                "", f"an event is dated {scale.written(scale.at(latest))}, in the future"
-            )
+    for batch in _checked(sent.batches, store, stored, wall):
+        for name, keys in batch.keys.items():
+            values = list(map(key_of, keys.tolist()))
+            stored.check_zeros(name, values, values)
         events.forget(stored, batch)
     stored.add(sent.batches)
     return {"accepted": n_events, "repeated": 0}
+
+
+def _checked(
+    batches: Iterable[EventBatch], store: Store, stored: StoredTable, wall: float
+) -> Iterator[EventBatch]:
+    """Refuse an event of the future, which would make the table look up to date until then."""
+    scale, latest = store.terms.recipe.scale, stored.coverage.last if stored.coverage else 0
+    present = max(wall, scale.seconds(store.state.clock or 0), max(stored.table.last, latest) / 1e6)
+    for batch in batches:
+        if scale.dates and (seconds := batch.times.max() / 1e6) > present + _AHEAD:
+            raise InputError(f"an event is dated {scale.written(scale.at(seconds))}, in the future")
+        yield batch

@@ -14,7 +14,7 @@ from streamrules.data.meaning import MissingCodes, is_gap, quantity
 from streamrules.data.names import renamed
 from streamrules.data.times import EXCEL, NANOSECONDS_A_DAY, SEVERAL_ZONES, UTC_ZONE
 from streamrules.data.values import FeatureName, Row
-from streamrules.errors import InputError, listing, recording, warn
+from streamrules.errors import InputError, RowError, listing, recording, warn
 from streamrules.logs.calendars import calendar_names, calendar_of_cell
 from streamrules.logs.dates import is_day
 from streamrules.logs.recipe import Recipe
@@ -203,7 +203,10 @@ def look_up_events(
         for blame.place, row in enumerate(rows):
             for key, values in keys.items():
                 values.append(recipe.key_in(row.cells, key))
-    columns = events.of_rows(keys, times)
+    try:
+        columns = events.of_rows(keys, times, is_asked=True)
+    except RowError as error:
+        raise FieldError("x", error.cause, place=error.row) from None
     for row, cells in zip(rows, np.column_stack([*columns.values()]).tolist(), strict=True):
         pairs = zip(columns, cells, strict=True)
         lacking = {

@@ -148,7 +148,9 @@ def _start_events(store: Store, first: Answerer, options: ServiceOptions) -> Non
     """Store the events that are given, and refuse to start without those that are needed."""
     recipe = first.recipe
     used = recipe.event_features if first.learner else used_by(recipe, first.rules().features())
-    events.start(store, options.events, {feature.table for feature in used.values()})
+    events.start(
+        store, options.events, {feature.table for feature in used.values()}, options.clock()
+    )
     stored = StoredEvents(store.database, store.terms.recipe, used)
     try:
         stored.check(recipe)

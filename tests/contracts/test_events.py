@@ -204,7 +204,7 @@ def test_two_commands_give_a_card_and_a_third_scores(cli):
     grid = "--every month --active 90d --horizon 60d --where kind=purchase --output rows.csv"
     cli("snapshots", "lines.csv", "--key", "customer", "--time", "time", *grid.split())
     printed = cli("fit", "rows.csv", *FLAGS, "--events", "lines.csv", "--output", "card.json")
-    assert "days since the last of the lines\n" in printed
+    assert "days since the last order\n" in printed
     assert "customer_lines" not in printed
     assert cli.err == ""
     scored = pd.read_csv(
@@ -308,6 +308,56 @@ def test_scoring_refuses_events_that_fall_short(shop, cli, start, kept, cause):
     refused = start(card, store={"events": (Events(short),)}).post("/predict", json=question)
     assert (refused.status_code, cause in refused.json()["error"]) == (409, True)
     start(card, store={}, short_history=True).post("/predict", json=question).raise_for_status()
+
+
+def damaged(lines):
+    stale = lines[lines.time < "2025-03-01"]
+    return {
+        "stop at 2025-02-28": pd.concat([stale, lines[:1].assign(time=pd.Timestamp("2099-01-01"))]),
+        "stop at 2025-02-": lines.assign(customer=lines.customer.where(lines.time < "2025-03-01")),
+        "no events in 'lines' from 2025-03-31": lines[lines.time.dt.strftime("%Y%m") != "202504"],
+        "% of the rows have no event": lines[lines.customer < 300],
+        "'amount', which is empty": lines.assign(amount=np.nan),
+    }
+
+
+def test_scoring_refuses_a_damaged_export(shop):
+    rows, lines, card = shop
+    for cause, events in damaged(lines).items():
+        with pytest.raises(InputError, match=cause):
+            card.score_many(rows[rows.time == "2025-05-01"], events=events)
+
+
+def test_a_misdated_event_gives_no_row_an_outcome(shop):
+    grid = {"key": "customer", "time": "time", "every": "month", "active": "90d", "horizon": "60d"}
+    lines = damaged(shop[1])["stop at 2025-02-28"]
+    assert snapshots(lines, **grid).equals(snapshots(lines[:-1], **grid))
+
+
+def test_typed_dates_do_not_count_early_for_a_card_that_had_times(shop):
+    rows, lines, card = shop
+    today, dates = rows[-300:].assign(time="2025-05-01 21:00"), lines.time.dt.normalize()
+    typed, text = (
+        card.score_many(today, events=lines.assign(time=t)) for t in (dates, dates.astype(str))
+    )
+    assert typed.equals(text)
+
+
+def test_the_service_refuses_keys_and_times_in_another_spelling(shop, start):
+    rows, lines, card = shop
+    client, row = start(card, store={"events": (Events(lines),)}), records(rows[-1:])[0]
+    replies = [
+        client.post("/predict", json={"x": row | {"customer": f"{lead}{row['customer']}"}}).json()
+        for lead in ("", " ", "0")
+    ]
+    assert replies[0]["score"] == replies[1]["score"]
+    assert "leading zeros" in replies[2]["error"]
+    assert (
+        "leading zeros"
+        in client.post("/events/lines", json=records(lines[:1].assign(customer="007"))).text
+    )
+    with pytest.raises(InputError, match="both would count"):
+        start(card, store={"events": (Events(lines.assign(time=lines.time.dt.date)),)})
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -147,7 +147,8 @@ class _Check:
     def listed(self, name: FeatureName) -> FeatureName:
         """Return any column's name as the rows spell it."""
         known = [*self._rows.columns, *self._recipe.set_aside, *self._recipe.history]
-        known += (table.name for table in self._recipe.event_tables)
+        for table in self._recipe.event_tables:
+            known += table.name, *table.numbers, *table.categories
         if not (matches := _spelled(name, known)) and not self._is_inherited:
             raise unknown("feature", name, self._rows.columns)
         return matches[0] if matches else name
@@ -266,11 +267,11 @@ def _spelled(name: FeatureName, known: Iterable[FeatureName]) -> list[FeatureNam
 
 
 def allowed(design: Design, recipe: Recipe, names: Sequence[FeatureName]) -> list[FeatureName]:
-    """Return the features that may have lines. A date, key or table stands for what comes of it."""
+    """Return the features that may have lines. A source stands for all that comes of it."""
 
     def is_allowed(name: FeatureName) -> bool:
         sources = {recipe.derived.get(name, name)}
-        sources |= {f.table} if (f := recipe.event_features.get(name)) else set()
+        sources |= {f.table, f.column} if (f := recipe.event_features.get(name)) else set()
         if name in design.ban or not sources.isdisjoint(design.ban) or name in recipe.drop:
             return False
         is_listed = design.only is None or name in design.only

@@ -128,8 +128,9 @@ def _final_fit(
         draft = search.fitted_together(units.for_points, features, draft)
         lines, points = dict(draft.lines), dict(draft.points)
         for place, fitted in draft.lines.items():
-            is_fixed, n_special = designs[place].is_fixed, len(features[place].special)
-            if pair := _needless_pair(fitted, points[place], units, is_fixed, n_special):
+            bins = features[place]
+            stays_apart = designs[place].is_fixed or bool(bins.of_events and bins.of_events.is_span)
+            if pair := _needless_pair(fitted, points[place], units, stays_apart, len(bins.special)):
                 lines[place] = _joined(fitted, *pair)
                 points[place] = np.delete(points[place], max(pair))
         lines = {
@@ -141,7 +142,7 @@ def _final_fit(
 
 
 def _needless_pair(
-    lines: FeatureLines, points: Floats, units: Units, is_fixed: bool, n_special: int
+    lines: FeatureLines, points: Floats, units: Units, stays_apart: bool, n_special: int
 ) -> tuple[int, int] | None:
     """Find neighbours whose points go the wrong way, or two free lines under a point apart."""
     least = 10.0**-units.decimals / abs(units.factor) * 1.001
@@ -149,7 +150,7 @@ def _needless_pair(
         if sign and sign * (points[line + 1] - points[line]) < least:
             return line, line + 1
     for first, second in itertools.combinations(
-        range(0 if is_fixed else len(points) - n_special), 2
+        range(0 if stays_apart else len(points) - n_special), 2
     ):
         are_ranges = second <= len(lines.steps)
         is_missing = first and not lines.steps and (lines.of_bin[:-1] != second).all()

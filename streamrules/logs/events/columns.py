@@ -13,8 +13,11 @@ from streamrules.data.meaning import as_key, folded
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError
 from streamrules.jit.arrays import Floats, Ints
+from streamrules.logs.events.coverage import Coverage
+from streamrules.logs.history.names import DAY
 
 MOST_EVENTS, _KEYS_AT_ONCE = 100_000_000, 200_000
+_LEAST_DAYS = 10
 MOST_VALUES, LEAST_SHARE = 12, 0.005
 """A common value is among so many of the commonest, and has this share of the events."""
 
@@ -70,6 +73,27 @@ class EventColumns:
     def __len__(self) -> int:
         return len(self.times)
 
+    def coverage(self) -> Coverage | None:
+        """Return the time that the events with a key cover, if there are any."""
+        has_key = np.any(
+            [self.columns[name] >= 0 for name in self.codes if name in self.columns], 0
+        )
+        return (
+            Coverage.of(self.times if has_key.all() else self.times[has_key])
+            if has_key.any()
+            else None
+        )
+
+    def is_empty(self, name: FeatureName) -> bool:
+        """Tell whether a column of numbers or of categories has only gaps."""
+        cells = self.columns[name]
+        return bool(np.isnan(cells).all() if cells.dtype.kind == "f" else not cells.any())
+
+    def take_midnights_for_dates(self) -> None:
+        """If many days each have all their events at midnight, move those to the day's end."""
+        if not (self.times % DAY).any() and len(np.unique(self.times)) >= _LEAST_DAYS:
+            self.times += DAY - 1
+
     def common_values(self, name: FeatureName) -> list[str]:
         """Return a category's common values, or none if the commonest cover under half of it."""
         hashes, counts = np.unique(self.columns[name], return_counts=True)
@@ -87,8 +111,13 @@ class EventColumns:
         counts = np.bincount(column.codes + 1, minlength=len(column.values) + 1)[1:]
         # A value that is common in the table is common in one of its batches, in some spelling.
         for code in np.flatnonzero(counts >= LEAST_SHARE / 4 * len(column)).tolist():
-            self._spellings[name][str(as_key(column.values[code])).strip()] += int(counts[code])
+            self._spellings[name][str(key_of(column.values[code]))] += int(counts[code])
         return column.mapped(hashes_of(column.values), 0, np.int64)
+
+
+def key_of(cell: object) -> str | None:
+    """Write a key in one way, whatever its type or the spaces around it, or return None if none."""
+    return as_key(cell.strip() if isinstance(cell, str) else cell)
 
 
 def hash_of(value: object) -> int:
@@ -121,7 +150,7 @@ class _KeyCoder:
     def numbered(self, codes: dict[str, int]) -> NDArray[np.int32]:
         """Return each event's key as a number, and fill `codes`. Two spellings get one number."""
         self._take_waiting()
-        keys = map(as_key, self._cells)
+        keys = map(key_of, self._cells)
         numbers = [-1 if key is None else codes.setdefault(key, len(codes)) for key in keys]
         return np.array([*numbers, -1], np.int32)[np.frombuffer(self._numbers, np.int32)]
 

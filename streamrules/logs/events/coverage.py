@@ -10,23 +10,41 @@ from streamrules.jit.arrays import Ints
 from streamrules.logs.events.tables import EventFeature, EventTable, microseconds
 from streamrules.logs.history.names import DAY
 
-_STRAYS = 0.002
-"""This share of the events at either end may be misdated, and so sets no expectation."""
+_STRAYS, _FAR = 0.002, 0.25
+"""So few events at an end are misdated, if a gap of this share of the rest's time parts them."""
 _LONGER, _MOST = 1.5, 0.75
 _LEEWAY = 3 * DAY  # An export may be a weekend old.
+_YEAR, _MOST_PAUSES = 365 * DAY, 100
 
 
 class Coverage(NamedTuple):
-    """The times of a table's first and last event, in microseconds."""
+    """The times of a table's first and last event, and of its longest pauses, in microseconds."""
 
     first: int
     last: int
+    pauses: tuple[tuple[int, int], ...] = ()
 
-    def late_by(self, table: EventTable, used: Collection[EventFeature], asked: int) -> int:
-        """Return how long before a row the events stop, if that is plainly no pause, or else 0."""
-        leeway = min([_LEEWAY, *filter(None, (feature.reach for feature in used))])
-        silence = asked - microseconds(table.lag) - self.last
-        return silence if silence > max(_LONGER * table.pause, leeway) else 0
+    @classmethod
+    def of(cls, times: Ints) -> "Coverage":
+        """Describe some times, without any few that lie far from all the others."""
+        times, n_strays = np.sort(times), int(_STRAYS * len(times))
+        gaps = np.diff(times)
+        far = np.flatnonzero(gaps > max(_FAR * (times[-1 - n_strays] - times[n_strays]), _LEEWAY))
+        start = far[far < n_strays].max(initial=-1) + 1
+        end = far[far >= len(gaps) - n_strays].min(initial=len(gaps))
+        gaps = gaps[start:end]
+        longest = (
+            gaps.argpartition(-min(len(gaps), _MOST_PAUSES))[-_MOST_PAUSES:] if len(gaps) else gaps
+        )
+        pauses = zip(
+            times[start + longest].tolist(), times[start + longest + 1].tolist(), strict=True
+        )
+        return cls(int(times[start]), int(times[end]), tuple(pauses))
+
+    @property
+    def pause(self) -> int:
+        """The longest time without an event."""
+        return max((end - start for start, end in self.pauses), default=0)
 
     def lack(
         self, table: EventTable, used: Collection[EventFeature], asked: Ints, scale: TimeScale
@@ -34,29 +52,31 @@ class Coverage(NamedTuple):
         """Say how the events fall short of rows that are asked at these times, if they do."""
         if not (used and len(asked)):
             return None
-        if silence := self.late_by(table, used, int(asked.max())):
+        lag, reaches = microseconds(table.lag), [feature.reach for feature in used]
+        earliest, latest = int(asked.min()), int(asked.max())
+        longest = max(_LONGER * table.pause, min([_LEEWAY, *filter(None, reaches)]))
+        if (silence := latest - lag - self.last) > longest:
             return (
                 f"the events in {table.name!r} stop at {_written(self.last, scale)}, "
-                f"{_in_words(silence)} before the row of {_written(asked.max(), scale)}"
+                f"{_in_words(silence)} before the row of {_written(latest, scale)}"
             )
-        depth = _MOST * (table.last - table.first)
-        needed = max(depth if f.reach is None else min(f.reach, depth / _MOST) for f in used)
-        held = asked.min() - microseconds(table.lag) - self.first
-        if self.first > table.first + table.pause and held < needed - table.pause:
+        since = earliest - lag - max(reach or _YEAR for reach in reaches)
+        for start, end in self.pauses:
+            if min(end, latest - lag) - max(start, since) > longest:
+                period = " to ".join(_written(time, scale) for time in (start, end))
+                return f"there are no events in {table.name!r} from {period}"
+        span = table.last - table.first
+        needed = max(_MOST * span if reach is None else min(reach, span) for reach in reaches)
+        if (
+            self.first > table.first + table.pause
+            and earliest - lag - self.first < needed - table.pause
+        ):
             return (
                 f"the events in {table.name!r} start at {_written(self.first, scale)}, but the "
-                f"row of {_written(asked.min(), scale)} needs those of the {_in_words(needed)} "
+                f"row of {_written(earliest, scale)} needs those of the {_in_words(needed)} "
                 "before it"
             )
         return None
-
-
-def usual_times(times: Ints) -> dict[str, int]:
-    """Return the `first`, `last` and `pause` of a table with these times."""
-    n_strays = int(_STRAYS * len(times))
-    usual = np.sort(times)[n_strays : len(times) - n_strays]
-    pause = np.diff(usual).max(initial=0)
-    return {"first": int(usual[0]), "last": int(usual[-1]), "pause": int(pause)}
 
 
 def _written(time: int, scale: TimeScale) -> str:

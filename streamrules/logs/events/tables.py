@@ -3,6 +3,7 @@
 import dataclasses
 import enum
 import functools
+import re
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from typing import Any, NamedTuple
@@ -29,6 +30,8 @@ class Aggregate(enum.StrEnum):
     LAST = "last"
 
 
+_NO_AMOUNT = re.compile(r"^price$|unit.?price|(\b|_)(rate|ratio|score|percent|pct|class)$", re.I)
+"""The names of columns whose sum means little."""
 _INTRICACY = {Aggregate.SUM: 1, Aggregate.DAYS_SINCE_FIRST: 1, Aggregate.MEAN: 2, Aggregate.LAST: 3}
 
 
@@ -61,7 +64,8 @@ class EventFeature(NamedTuple):
     @property
     def intricacy(self) -> int:
         """How much harder than a count it is to explain, from 0 to 3."""
-        return _INTRICACY.get(self.aggregate, 0) + (self.value is not None)
+        is_odd = self.aggregate is Aggregate.SUM and _NO_AMOUNT.search(str(self.column))
+        return 3 if is_odd else _INTRICACY.get(self.aggregate, 0) + (self.value is not None)
 
     @property
     def grows(self) -> bool:
@@ -81,8 +85,9 @@ class EventTable:
     """A table of events as it was first read: its columns, and their common `values`.
 
     `first` and `last` are its times, and `pause` its longest time without an event, all in
-    microseconds. `by_day` says that its times are only dates. The fields from `missing` on say how
-    its cells were written, as those of a `Recipe` do.
+    microseconds. `by_day` says that its times are only dates, and `is_everyones` that nearly all
+    the rows of a card had events there. The fields from `missing` on say how its cells were
+    written, as those of a `Recipe` do.
     """
 
     name: str
@@ -95,6 +100,7 @@ class EventTable:
     last: int = 0
     pause: int = 0
     by_day: bool = False
+    is_everyones: bool = dataclasses.field(default=False, compare=False)
     missing: tuple[str, ...] = ()
     time_format: str | None = None
     date_order: str | None = None
@@ -161,7 +167,10 @@ def duration(name: str, given: object, least: int = 1) -> str:
     is_duration = isinstance(given, str | timedelta) and not str(given).isdecimal()
     if not (is_duration or (given == 0 == least)):
         raise InputError(f"{option(name).rstrip('=')} needs a unit, as in 30d, not {given!r}")
-    return times.exact_duration(times.rows_or_duration(name, given, least) or timedelta())  # type: ignore[arg-type]
+    try:
+        return times.exact_duration(times.rows_or_duration(name, given, least) or timedelta())  # type: ignore[arg-type]
+    except InputError as error:
+        raise InputError(str(error).replace("a whole number of rows, or ", "")) from None
 
 
 @functools.cache

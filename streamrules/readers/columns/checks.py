@@ -63,7 +63,8 @@ def _suggest_history(name: FeatureName, timed: bool) -> None:
     history = option("history", [name]) + ("" if timed else f" and {option('time')}")
     warn(
         f"column {name!r} looks like an identifier; leave it out with {option('drop', [name])}, "
-        f"and if it names a customer or the like, learn from their past with {history}"
+        f"and if it names a customer or the like, learn from their past with {history}, or with "
+        f"{option('key', name)} and a table of {option('events').rstrip('=')}"
     )
 
 

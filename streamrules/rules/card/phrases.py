@@ -35,6 +35,7 @@ _HISTORY_TITLES = {
     "rows_30d": "{} rows in the last 30 days",
     "days_since": "days since {} last row",
 }
+_PLURAL = re.compile(r".*([^aeiosu]|[^hiosxz]e)s")  # One that only adds an s.
 PER_DAY = {"day": 1, "hour": 24, "minute": 24 * 60, "second": 24 * 3600}
 _LEAST_DAYS = 0.1
 """A column with "days" in its name is written in other units if it is cut below this."""
@@ -140,16 +141,24 @@ def _event_title(card: RuleSet, feature: EventFeature) -> str:
     amount = f"{column} of {table}" if recipe.event_tables[1:] else column
     when = "so far" if feature.reach is None else f"in the last {_length(feature.reach / DAY)}"
     elapsed = "time" if _has_short_spans(card, feature.name) else "days"
+    one = table.removesuffix("s") if _PLURAL.fullmatch(table) else f"of the {table}"
+    occasion, occasions = "occasion", f"occasions with {table}"
+    if _are_order_lines(feature.table):
+        occasion, occasions, one = "order", "orders", one if which else "order"
     words = {
         Aggregate.COUNT: f"number of {table}{which} {when}",
-        Aggregate.OCCASIONS: f"occasions with {table} {when}",
-        Aggregate.DAYS_SINCE: f"{elapsed} since the last of the {table}{which}",
-        Aggregate.DAYS_SINCE_FIRST: f"{elapsed} since the first of the {table}",
+        Aggregate.OCCASIONS: f"{occasions} {when}",
+        Aggregate.DAYS_SINCE: f"{elapsed} since the last {one}{which}",
+        Aggregate.DAYS_SINCE_FIRST: f"{elapsed} since the first {one}",
         Aggregate.SUM: f"{amount} {when}, in total",
         Aggregate.MEAN: f"{amount} {when}, on average",
-        Aggregate.LAST: f"{amount} on the last occasion, on average",
+        Aggregate.LAST: f"{amount} on the last {occasion}, on average",
     }[aggregate]
     return f"{words}, for this {visible(feature.key)}" if recipe.key[1:] else words
+
+
+def _are_order_lines(table: str) -> bool:
+    return bool(re.fullmatch(r"((order|invoice|sales?)[\W_]?)?lines|order[\W_]?items", table, re.I))
 
 
 def _length(days: float) -> str:
@@ -352,8 +361,11 @@ def _about_events(card: RuleSet) -> Iterator[str]:
             before = f"over {_duration(lag)} before" if lag else "before"
             whose, name = f"the same {' or '.join(keys)}", visible(table.name)
             yield f'Of the table "{name}", only entries of {whose} from {before} the row count.'
-    if any(f.aggregate in (Aggregate.OCCASIONS, Aggregate.LAST) for f in features):
-        yield "Entries of one moment, such as those of one order, are one occasion."
+    by_occasion = [
+        f.table for f in features if f.aggregate in (Aggregate.OCCASIONS, Aggregate.LAST)
+    ]
+    if words := sorted({"order" if _are_order_lines(t) else "occasion" for t in by_occasion}):
+        yield f"The entries of one moment are one {' or '.join(words)}."
 
 
 def _about_outcomes(card: RuleSet) -> str:

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from streamrules.data.block import Categorical
-from streamrules.data.meaning import as_key
 from streamrules.data.values import FeatureName
-from streamrules.errors import InputError, listing
+from streamrules.data.vocabulary import other_zeros
+from streamrules.errors import InputError, RowError, listing
 from streamrules.jit.arrays import Floats, Ints
-from streamrules.logs.events.columns import EventBatch, EventColumns
+from streamrules.logs.events.columns import EventBatch, EventColumns, key_of
 from streamrules.logs.events.coverage import Coverage
 from streamrules.logs.events.index import EventIndex
 from streamrules.logs.events.tables import EventFeature, EventTable, microseconds
@@ -26,6 +26,7 @@ from streamrules.serving.store import schema
 
 _MOST_LOADED, _MOST_INDEXES = 5_000_000, 40
 """Memory is cleared after so many events. Keys that are spread over more indexes get a new one."""
+_WIDEST_CODE, _MANY_EVENTS = 16, 20
 _Features = Mapping[FeatureName, EventFeature]
 
 
@@ -114,6 +115,21 @@ class StoredTable:
         )
         return EventIndex(EventColumns([batch]), key, features, microseconds(self.table.lag))
 
+    def check_zeros(
+        self, key: FeatureName, values: Sequence[str | None], new: Collection[str | None]
+    ) -> None:
+        """Refuse a `new` one of these keys that has events only with other leading zeros."""
+        numbers = {value for value in new if value and value.isdecimal()}
+        if not (numbers and self.coverage):
+            return
+        column = f"c{self.columns.index(key)}"
+        query = f"SELECT DISTINCT {column} FROM {self._state['table']} WHERE {column} IN ({{}})"
+        numbers -= {value for (value,) in self._database.where_in(query, list(numbers))}
+        twins = {v.lstrip("0").zfill(width): v for v in numbers for width in range(_WIDEST_CODE)}
+        for (twin,) in self._database.where_in(query, list(twins)):
+            cause = other_zeros(f"the key {key!r} of {self.table.name!r}", twins[twin], twin)
+            raise RowError(values.index(twins[twin]), cause)
+
     def _sql_columns(self) -> str:
         return ", ".join(["time", *(f"c{place}" for place in range(len(self.columns)))])
 
@@ -123,7 +139,7 @@ class StoredTable:
         codes = {**batch.keys, **batch.categories}.get(column)
         if codes is None:
             return itertools.repeat(None if column in self.table.numbers else "", len(batch.times))
-        return codes.mapped([as_key(value) or "" for value in codes.values], "", object)
+        return codes.mapped([key_of(value) or "" for value in codes.values], "", object)
 
     def _merge(self, name: str) -> int:
         occasion = ", ".join(["time", *(f"c{place}" for place in range(len(self.table.keys)))])
@@ -131,6 +147,7 @@ class StoredTable:
             f"SELECT {occasion}, 1 AS n FROM {name} UNION ALL SELECT {occasion}, -1 FROM incoming"
         )
         fuller = f"SELECT {occasion} FROM ({signed}) GROUP BY {occasion} HAVING sum(n) > 0"
+        self._check_alike(name, occasion)
         count = f"SELECT count(*) FROM {name}"
         (n_before,) = self._database.first(count)
         self._database.define(
@@ -142,6 +159,21 @@ class StoredTable:
             ]
         )
         return int(self._database.first(count)[0] - n_before)
+
+    def _check_alike(self, name: str, occasion: str) -> None:
+        """Refuse a file that has other events than the store, for a time that both cover."""
+        shares = []
+        for one, other in itertools.permutations([name, "incoming"]):
+            period = f"(SELECT min(time) FROM {other}) AND (SELECT max(time) FROM {other})"
+            is_there = f"({occasion}) IN (SELECT {occasion} FROM {other})"
+            query = f"SELECT avg({is_there}), count(*) FROM {one} WHERE time BETWEEN {period}"
+            share, count = self._database.first(query)
+            shares.append(share if count >= _MANY_EVENTS else 1)
+        if max(shares) < 0.5:
+            raise InputError(
+                f"the store has other events in {self.table.name!r} for the same time, so both "
+                "would count; write the keys and times as before, or start without --events"
+            )
 
 
 def _as_codes(cells: Sequence[str]) -> Categorical:
@@ -179,7 +211,7 @@ class StoredEvents:
         """Have the keys of new events loaded again."""
         for key, column in batch.keys.items():
             for value in column.values:
-                self._indexes[table, key].pop(as_key(value), None)
+                self._indexes[table, key].pop(key_of(value), None)
 
     def check(self, recipe: Recipe, times: Ints | None = None) -> None:
         """Refuse features that the store cannot give, or not for rows at these times."""
@@ -197,20 +229,25 @@ class StoredEvents:
                 raise InputError(f"the store lacks {what}the events in {table.name!r}")
 
     def of_rows(
-        self, keys: Mapping[FeatureName, Sequence[str | None]], times: Ints
+        self, keys: Mapping[FeatureName, Sequence[str | None]], times: Ints, is_asked: bool = False
     ) -> dict[FeatureName, Floats]:
-        """Return the features of rows with these keys, asked at these times in microseconds."""
+        """Return the features of rows with these keys, at these times in microseconds.
+
+        Where a row `is_asked` now, and is no stored one, a slip in a key is refused.
+        """
         if self._n_loaded > _MOST_LOADED:
             self.clear()
         columns: dict[FeatureName, Floats] = {}
         for (table, key), features in self._groups.items():
-            values, indexes = keys[key], self._indexes[table, key]
+            values, indexes = list(map(key_of, keys[key])), self._indexes[table, key]
             distinct = {value for value in values if value is not None}
             new = distinct.difference(indexes)
             if len({indexes[value] for value in distinct - new}) > _MOST_INDEXES:
                 new = distinct
             if new:
-                indexes |= dict.fromkeys(new, index := table.index(key, new, features))
+                index = table.index(key, new, features)
+                table.check_zeros(key, values, new.difference(index.codes) if is_asked else ())
+                indexes |= dict.fromkeys(new, index)
                 self._n_loaded += len(index) + _MOST_INDEXES
             by_index = defaultdict[EventIndex | None, list[int]](list)
             for row, value in enumerate(values):

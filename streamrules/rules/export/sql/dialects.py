@@ -28,6 +28,8 @@ class Dialect:
     """Whether a subquery in FROM can see the tables before it."""
     fence = ""
     """Keeps the planner from pasting a step into each place that uses it."""
+    once = ""
+    """Does the same for a subquery of many rows."""
     before_steps = ""
     text_type, double_type = "TEXT", "DOUBLE"
     greatest = "greatest"
@@ -256,7 +258,7 @@ class SQLite(Dialect):
     double_type = "REAL"
     zoned_type = ""
     lateral = False
-    fence = " LIMIT 1 OFFSET 0"
+    fence, once = " LIMIT 1 OFFSET 0", " LIMIT -1 OFFSET 0"
     greatest = "max"
     collation = "BINARY"
     last_form = "substr({text}, -{count})"

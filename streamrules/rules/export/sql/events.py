@@ -76,12 +76,12 @@ class _FeaturesQuery:
     def select(self, rows: str, events: str) -> str:
         """Return the query, for the tables of the rows and of the events."""
         totals = listed(*(f"{total} AS {name}" for name, total in self._totals.items()))
-        zeros = ", ".join(f"0 AS {name}" for name in self._totals)
+        zeros, once = ", ".join(f"0 AS {name}" for name in self._totals), self._dialect.once
         merged = f"""SELECT e_key, e_time, moment, {zeros}
-  FROM ({self._asked(rows)}) AS a WHERE e_key <> '' GROUP BY e_key, e_time, moment
+  FROM ({self._asked(rows)}{once}) AS a WHERE e_key <> '' GROUP BY e_key, e_time, moment
   UNION ALL SELECT e_key, NULL, moment,
   {totals}
-  FROM ({self._happened(events)}) AS h WHERE e_key <> '' AND moment IS NOT NULL
+  FROM ({self._happened(events)}{once}) AS h WHERE e_key <> '' AND moment IS NOT NULL
   GROUP BY e_key, moment"""
         running, shared = [f"{self._event_time('max', 'n')} AS latest"], []
         for number, feature in enumerate(self._features, 1):

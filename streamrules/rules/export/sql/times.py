@@ -47,8 +47,9 @@ def column_text(column: str, zone: str | None, dialect: Dialect) -> str:
 def parsed(text: str, column: str, recipe: Recipe, dialect: Dialect, steps: Steps) -> SqlTime:
     """Read the text of a column of dates, as `TimeReader` does."""
     (written,) = steps.name([_without_pattern(text, column, recipe, dialect, steps)])
-    is_plain = f"{written} LIKE '____-__-_____:__:__'"  # The usual form is spared the cutting.
-    rest = f"CASE WHEN NOT ({is_plain}) THEN lower({written}) END"
+    is_plain = f"{written} LIKE '____-__-_____:__:__'"  # The usual forms are spared the cutting.
+    is_date = f"{written} LIKE '____-__-__'"
+    rest = f"CASE WHEN NOT ({is_plain} OR {is_date}) THEN lower({written}) END"
     numbers = []
     for width, separators in _FIELDS:
         number, after = _leading(rest, string.digits, width, dialect)
@@ -74,10 +75,10 @@ def parsed(text: str, column: str, recipe: Recipe, dialect: Dialect, steps: Step
     time = " || ':' || ".join(map(padded, (hours, minute, seconds)))
     time += f" || '.' || substr({fraction} || '000000', 1, 6)"
     ends_well = f"({zone} IN ('', 'z', 'utc', 'gmt') OR substr({zone}, 1, 1) IN ('+', '-'))"
-    whens = [f"WHEN {is_plain} THEN {written}"]
+    whens = [f"WHEN {is_plain} THEN {written}", f"WHEN {is_date} THEN {written} || ' 00:00:00'"]
     whens += (f"WHEN {fits} AND {ends_well} THEN {d} || ' ' || {time}" for fits, d in days.items())
     (clock,) = steps.name([f"CASE {' '.join(whens)} ELSE 'not a time: ' || {written} END"])
-    return SqlTime(clock, offset_of(zone, dialect), f"{hour} = ''")
+    return SqlTime(clock, offset_of(zone, dialect), f"({is_date} OR {hour} = '')")
 
 
 def offset_of(zone: str, dialect: Dialect) -> str:
