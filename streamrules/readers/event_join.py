@@ -20,7 +20,7 @@ from streamrules.data.vocabulary import other_zeros
 from streamrules.errors import InputError, lacking, listing, option, warn
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.logs.events.columns import EventColumns, key_of
-from streamrules.logs.events.coverage import Coverage
+from streamrules.logs.events.coverage import EventCoverage
 from streamrules.logs.events.index import EventIndex
 from streamrules.logs.events.tables import EventFeature, EventTable, microseconds
 from streamrules.logs.features import FeatureMaker, no_events
@@ -70,7 +70,7 @@ class _JoinedKey:
     table: EventTable
     key: FeatureName
     index: EventIndex
-    coverage: Coverage | None
+    coverage: EventCoverage | None
     used: list[EventFeature]
     twins: dict[str, str]  # The keys that start with zeros, by what is left without those.
 

@@ -14,7 +14,7 @@ from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, listing, option, options_of_events, unknown
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.logs.events.columns import EventBatch, EventColumns
-from streamrules.logs.events.coverage import Coverage
+from streamrules.logs.events.coverage import EventCoverage
 from streamrules.logs.events.tables import EventTable
 from streamrules.logs.history.names import DAY
 from streamrules.logs.recipe import Recipe, saved_name
@@ -84,7 +84,7 @@ class EventReader:
             reader = reader or self._feature_reader(table, chunk)
             yield self._batch(chunk, reader)
 
-    def described(self, events: EventColumns, coverage: Coverage | None) -> EventTable:
+    def described(self, events: EventColumns, coverage: EventCoverage | None) -> EventTable:
         """Return what a recipe is to remember of a new table, all of which has been read."""
         if coverage is None:
             raise InputError(f"{self.name}: no event has a {listing(self.keys)}")

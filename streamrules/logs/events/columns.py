@@ -13,7 +13,7 @@ from streamrules.data.meaning import as_key, folded
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError
 from streamrules.jit.arrays import Floats, Ints
-from streamrules.logs.events.coverage import Coverage
+from streamrules.logs.events.coverage import EventCoverage
 from streamrules.logs.history.names import DAY
 
 MOST_EVENTS, _KEYS_AT_ONCE = 100_000_000, 200_000
@@ -73,13 +73,13 @@ class EventColumns:
     def __len__(self) -> int:
         return len(self.times)
 
-    def coverage(self) -> Coverage | None:
+    def coverage(self) -> EventCoverage | None:
         """Return the time that the events with a key cover, if there are any."""
         has_key = np.any(
             [self.columns[name] >= 0 for name in self.codes if name in self.columns], 0
         )
         return (
-            Coverage.of(self.times if has_key.all() else self.times[has_key])
+            EventCoverage.of(self.times if has_key.all() else self.times[has_key])
             if has_key.any()
             else None
         )

@@ -17,7 +17,7 @@ _LEEWAY = 3 * DAY  # An export may be a weekend old.
 _YEAR, _MOST_PAUSES = 365 * DAY, 100
 
 
-class Coverage(NamedTuple):
+class EventCoverage(NamedTuple):
     """The times of a table's first and last event, and of its longest pauses, in microseconds."""
 
     first: int
@@ -25,7 +25,7 @@ class Coverage(NamedTuple):
     pauses: tuple[tuple[int, int], ...] = ()
 
     @classmethod
-    def of(cls, times: Ints) -> "Coverage":
+    def of(cls, times: Ints) -> "EventCoverage":
         """Describe some times, without any few that lie far from all the others."""
         times, n_strays = np.sort(times), int(_STRAYS * len(times))
         gaps = np.diff(times)

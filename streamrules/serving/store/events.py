@@ -17,7 +17,7 @@ from streamrules.data.vocabulary import other_zeros
 from streamrules.errors import InputError, RowError, listing
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.logs.events.columns import EventBatch, EventColumns, key_of
-from streamrules.logs.events.coverage import Coverage
+from streamrules.logs.events.coverage import EventCoverage
 from streamrules.logs.events.index import EventIndex
 from streamrules.logs.events.tables import EventFeature, EventTable, microseconds
 from streamrules.logs.recipe import Recipe
@@ -40,9 +40,9 @@ class StoredTable:
         self.columns = [*table.keys, *table.numbers, *table.categories]
 
     @property
-    def coverage(self) -> Coverage | None:
+    def coverage(self) -> EventCoverage | None:
         """The times of its first and last event, if it has any."""
-        return Coverage(*self._state["times"]) if self._state.get("times") else None
+        return EventCoverage(*self._state["times"]) if self._state.get("times") else None
 
     @property
     def stamp(self) -> object:
