@@ -9,16 +9,25 @@ theme:
 nav:
   - Start here: index.md
   - Tutorials:
-      - For analysts: tutorial.md
       - For researchers: paper.md
-  - How to:
+      - A researcher's notebook: notebooks/researcher.md
+      - For analysts: tutorial.md
+      - An analyst's notebook: notebooks/analyst.md
+  - Study stream learners:
+      - Write a study: experiments.md
+      - Write your own learner: plugins.md
+      - Watch rules: watching.md
+      - Score drift detectors: drift.md
+      - Run MOA: moa.md
+      - Scale out: scaling-out.md
+  - From data to a card:
       - Read your data: input.md
+      - Start from raw events: events.md
       - Learn from an event log: event-logs.md
+      - Add history: history.md
       - Give each option once: recipe.md
       - Fit a card on one page: fit.md
       - Shape and review a card: shaping.md
-      - Start from raw events: events.md
-      - Add history: history.md
       - Validate a card: validation.md
       - Use a card: cards.md
       - Predict a number: regression.md
@@ -26,12 +35,6 @@ nav:
       - Serve a model: serve.md
       - Keep decisions on record: store.md
       - Read the alerts: alerts.md
-      - Write a study: experiments.md
-      - Score drift detectors: drift.md
-      - Write your own learner: plugins.md
-      - Watch rules: watching.md
-      - Run MOA: moa.md
-      - Scale out: scaling-out.md
   - Reference:
       - command-line.md
       - learners.md

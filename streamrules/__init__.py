@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from streamrules.lazy import lazy_names
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 _HOMES = {
     ".base.learner": "RuleLearner",

@@ -1,7 +1,6 @@
 """The `streamrules` program: its commands, and how it reports a user's mistake."""
 
 import atexit
-import functools
 import gc
 import importlib.util
 import io
@@ -21,24 +20,13 @@ _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 """Importing and compiling make millions of objects that last, so collect less often."""
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-_command = functools.partial(app.command, cls=options.Command)
-_command("fit")(cards.fit)
-_command("validate")(cards.validate)
-_command("diff")(cards.diff)
-_command("run")(streams.run)
-_command("freeze")(cards.freeze)
-_command("rules")(rules.rules)
-_command("predict")(cards.predict)
-_command("features")(streams.features)
-_command("snapshots")(streams.snapshots)
-_command("live")(serve.live)
-_command("serve")(serve.serve)
-_command("why")(serve.why)
-_command("backup")(serve.backup)
-_command("token")(serve.token)
-_command("generate")(streams.generate)
-_command("experiment")(experiment.experiment)
-_command("list")(catalogue.catalogue)
+for command in (
+    *(streams.run, experiment.experiment, streams.generate, catalogue.catalogue, rules.rules),
+    *(streams.snapshots, streams.features, cards.fit, cards.validate, cards.diff, cards.freeze),
+    *(cards.predict, serve.live, serve.serve, serve.why, serve.backup, serve.token),
+):
+    name = "list" if command is catalogue.catalogue else command.__name__
+    app.command(name, cls=options.Command, short_help=command.__doc__)(command)
 
 
 @app.callback(invoke_without_command=True)
@@ -46,7 +34,11 @@ def _program(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
-    """Learn readable decision rules from drifting data streams."""
+    """Learn readable decision rules from drifting data streams.
+
+    Compare learners with `run` and `experiment`. To go from raw events to a card that is signed and
+    served, use `snapshots`, `fit` and `serve`.
+    """
     if version or context.invoked_subcommand is None:
         print(streamrules.__version__ if version else context.get_help())
         raise typer.Exit

@@ -70,3 +70,13 @@ def test_examples_print_what_the_page_shows(page, tmp_path, monkeypatch, request
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("name", ["researcher", "analyst"])
+def test_a_notebook_runs_and_the_site_shows_what_it_prints(name):
+    pytest.importorskip("nbclient")
+    from tests.notebooks import shown
+
+    page, pictures = shown(path := ROOT / "docs" / "notebooks" / f"{name}.ipynb")
+    assert pictures
+    assert page == path.with_suffix(".md").read_text(), "run: python -m tests.notebooks"
