@@ -70,6 +70,10 @@ class Categorical:
         table = [*self.values, None]
         return [table[code] for code in self.codes.tolist()]
 
+    def masked(self, gaps: Flags) -> Categorical:
+        """Return the column with the flagged rows missing."""
+        return Categorical(np.where(gaps, -1, self.codes), self.values)
+
     def compact(self) -> Categorical:
         """Drop the values that no row has, if they are many."""
         if len(self.values) <= _FEW_VALUES:
@@ -90,7 +94,7 @@ class Categorical:
     def first_rows(self, among: Flags | None = None) -> list[tuple[int, Any]]:
         """Return each value's first row, `among` those flagged, with that value, earliest first."""
         first = np.full(len(self.values) + 1, len(self))
-        codes = self.codes if among is None or among.all() else np.where(among, self.codes, -1)
+        codes = self.codes if among is None or among.all() else self.masked(~among).codes
         for stop in (min(_EARLY_ROWS, len(self)), len(self)):  # Most values come early.
             if (first[:-1] == len(self)).any():
                 np.minimum.at(first, codes[:stop], np.arange(stop))

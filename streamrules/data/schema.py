@@ -325,20 +325,20 @@ class Schema:
 
     def add_category(self, column: int, value: object) -> None:
         """Take in a category, or note that its feature has more than a vocabulary holds."""
-        vocabulary = self.categories[column]
-        self.check_category(column, as_builtin(value, "a category"))
+        vocabulary, category = self.categories[column], as_builtin(value, "a category")
+        self.check_category(column, category)
         if isinstance(value, float) and value % 1 > 0 and _are_words(vocabulary):
             raise InputError(
                 f"feature {self.names.by_code[column]!r} got the number {value} among text such as "
                 f"{vocabulary.by_code[0]!r}; give None for a gap, or name it in nominal_attributes"
             )
         if len(vocabulary) < MAX_CATEGORIES:
-            code = vocabulary.add(as_builtin(value, "a category"))
+            code = vocabulary.add(category)
             if type(value) is Range and code == len(vocabulary) - 1:
                 vocabulary[value] = vocabulary.pop(value)  # Its own object is much sooner found.
         elif value not in vocabulary:
             if self.overflow is not None:
-                self.overflow.add(as_builtin(value, "a category"))
+                self.overflow.add(category)
             if column not in self.overflowed:
                 self.overflowed.append(column)
 

@@ -52,10 +52,8 @@ class TimeScale:
 
     def unlike(self, rows: "TimeScale") -> str:
         """Say how these times differ from those of a log's rows."""
-        return (
-            f"{_described(self)}, but those of the rows {_described(rows)}; "
-            "write both in the same way"
-        )
+        advice = "write both in the same way"
+        return f"{_described(self)}, but those of the rows {_described(rows)}; {advice}"
 
     def span(self, duration: timedelta) -> float:
         """Return a duration as a difference between two times."""

@@ -4,13 +4,7 @@ import hashlib
 from collections.abc import Iterable
 from typing import Any
 
-from streamrules.data.meaning import (
-    LARGEST_EXACT,
-    folded,
-    is_code,
-    lookalike_key,
-    meaning,
-)
+from streamrules.data.meaning import LARGEST_EXACT, folded, is_code, lookalike_key, meaning
 from streamrules.errors import InputError
 from streamrules.pickling import picklable
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
 
-from streamrules.data.block import Block
+from streamrules.data.block import Block, Categorical
 from streamrules.data.meaning import as_key, as_label, is_blank
 from streamrules.errors import InputError, option
 from streamrules.logs.copies import Copies
@@ -65,7 +65,7 @@ class Counting:
             counted = merger.count(rows, counter) if merger else counter.add(rows)
             if self._recounted and self._recounted.clock is not None:
                 self._n_recounted += int((moments_of(block) <= self._recounted.clock).sum())
-            yield self._completed(block, counted)
+            yield self._completed(block, counted, keys.values())
         if merger and counter:
             merger.finish(counter)
         self.check()
@@ -97,12 +97,11 @@ class Counting:
                 self._recounted = earlier
         return History(recipe.history, recipe.positive)
 
-    def _completed(self, block: Block, counted: Counted) -> Block:
+    def _completed(self, block: Block, counted: Counted, keys: Iterable[Categorical]) -> Block:
         added = {name: column for name, column in counted.items() if name not in block.columns}
         columns = block.columns | added
         for name in self.recipe.drop:
             columns.pop(name, None)
-        keys = [key_column(block, name) for name in self.recipe.history]
         cells = [column.mapped(column.values, None, object) for column in keys]
         stamps = replace(stamps_of(block), keys=np.column_stack(cells))
         return replace(block, columns=columns, stamps=stamps)

@@ -49,11 +49,8 @@ class FeatureMaker:
             for name, value in cells.items()
             if name not in recipe.set_aside and (needed is None or name in needed)
         }
-        lacking = [
-            name
-            for name in recipe.derived
-            if name not in features and (needed is None or name in needed)
-        ]
+        wanted = (name for name in recipe.derived if needed is None or name in needed)
+        lacking = [name for name in wanted if name not in features]
         for column in recipe.calendar:
             names = [name for name in calendar_names(column) if name in lacking]
             if names and column in cells:
@@ -200,9 +197,7 @@ class FeatureMaker:
             raise InputError(
                 f"the history needs {recipe.label_time!r}, to know when outcomes count"
             )
-        keys: dict[FeatureName, Column] = {
-            name: coded(name) for name in (*recipe.history, *recipe.key)
-        }
+        keys: dict[FeatureName, Column] = {key: coded(key) for key in recipe.history + recipe.key}
         labels = coded(recipe.target, numeric=recipe.positive is None) if labelled else absent
         label_times = None
         if timed:

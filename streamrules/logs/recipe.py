@@ -175,9 +175,8 @@ class Recipe:
 
     def key_in(self, x: Row, name: FeatureName) -> str | None:
         """Return a row's key as text, or None if it is missing."""
-        if (
-            cell := x[name] if name in x else renamed(x, [name]).get(name)
-        ) is None or cell in self.codes:
+        cell = x[name] if name in x else renamed(x, [name]).get(name)
+        if cell is None or cell in self.codes:
             return None
         return as_key(as_builtin(cell, f"the key {name!r}"))
 
@@ -243,14 +242,8 @@ class Recipe:
     @functools.cached_property
     def changes_features(self) -> bool:
         """Whether `apply` does more than leave columns out."""
-        return bool(
-            self.missing
-            or self.calendar
-            or self.nominal
-            or self.history
-            or self.key
-            or self.spelled
-        )
+        options = self.missing, self.calendar, self.nominal, self.history, self.key, self.spelled
+        return any(options)
 
     @functools.cached_property
     def _stated(self) -> dict[str, Any]:
@@ -330,9 +323,9 @@ def _alike(name: str, before: Any, after: Any) -> bool:
         return bool(folded(before) == folded(after))
     if name == "drop":
         return set(before) <= set(after or ())
-    return (
-        set(before) == set(after or ()) if isinstance(before, list) else same_value(before, after)
-    )
+    if isinstance(before, list):
+        return set(before) == set(after or ())
+    return same_value(before, after)
 
 
 def _parted(windows: object) -> list[Any]:

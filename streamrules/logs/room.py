@@ -108,10 +108,9 @@ class HorizonMeter:
             rows = rows[room:]
         yield rows
 
-    def ask(self, n_rows: int = 1, waited: int = 0) -> None:
-        """Count rows. `waited` is how many others have been asked since, if they come late."""
+    def ask(self, n_rows: int = 1) -> None:
+        """Count rows that have been asked."""
         self.rows += n_rows
-        self.waited_elsewhere += waited
         if self.rows == self.end:
             self._close_span()
 

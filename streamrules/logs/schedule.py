@@ -189,16 +189,14 @@ class Schedule:
         train = self._by_rows.push(self._share_of_labels(test, numbers))
         self._row_numbers.add(numbers)
         due = np.arange(len(test) - len(train) + 1, len(test) + 1)
-        return Batch(
-            test, train, due.clip(0), math.ceil(self.timing.delay_rows * self._label_share)
-        )
+        horizon = math.ceil(self.timing.delay_rows * self._label_share)
+        return Batch(test, train, due.clip(0), horizon)
 
     def _batch_by_time(self, test: Chunk, numbers: Ints) -> Batch:
         meter, offered = self._room.meter, self._share_of_labels(test, numbers)
         self._enqueue(offered, numbers)
-        train, learned, due = self._by_time.release(
-            times_of(test), self._n_rows - self.timing.delay_rows
-        )
+        first_waiting = self._n_rows - self.timing.delay_rows
+        train, learned, due = self._by_time.release(times_of(test), first_waiting)
         batch = Batch(test, train, due, meter.horizon or 0)
         meter.withdrawn.extend(numbers[offered.labels.codes != test.labels.codes].tolist())
         meter.learn_many(learned, self._n_rows + due)
@@ -214,18 +212,12 @@ class Schedule:
     def _share_of_labels(self, rows: _Chunk, numbers: Ints) -> _Chunk:
         """Keep only `label_share` of the labels. Each row's draw depends on its number alone."""
         if self._withheld and (flagged := self._withheld(numbers)) is not None:
-            rows = _without_labels(rows, flagged)
+            rows = rows.relabelled(rows.labels.masked(flagged))
         if self._label_share == 1:
             return rows
         random = np.random.Generator(np.random.PCG64(self._seed).advance(int(numbers[0])))
         draws = random.random(numbers[-1] - numbers[0] + 1)[numbers - numbers[0]]
-        return _without_labels(rows, draws >= self._label_share)
-
-
-def _without_labels(rows: _Chunk, flagged: Flags) -> _Chunk:
-    return rows.relabelled(
-        Categorical(np.where(flagged, -1, rows.labels.codes), rows.labels.values)
-    )
+        return rows.relabelled(rows.labels.masked(draws >= self._label_share))
 
 
 @dataclass

@@ -91,9 +91,8 @@ def is_misspelling(first: Label, second: Label) -> bool:
     words, other_words = (re.split(r"\b[\s-]\b|_", str(folded(y))) for y in (first, second))
     if "".join(words) == "".join(other_words):
         return "".join(words).isalpha()
-    differing = [
-        (a, b) for a, b in itertools.zip_longest(words, other_words, fillvalue="") if a != b
-    ]
+    pairs = itertools.zip_longest(words, other_words, fillvalue="")
+    differing = [(a, b) for a, b in pairs if a != b]
     short, long = sorted(differing[0], key=len)
     if differing[1:] or not (short + long).isalpha() or len(long) < 4 or short[:1] != long[0]:
         return False

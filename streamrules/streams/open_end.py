@@ -99,10 +99,8 @@ def _longest_unfair_wait(sample: Sample, waits: Floats) -> float | None:
     is_quick = pd.Series(classes == lateness.groupby(classes).mean().idxmin(), dtype=float)
     rows = pd.DataFrame({"late": lateness, "quick": is_quick})
     unexplained = rows - rows.mean()
-    for name in (name for name in sample.block.columns if name != _WAIT):
-        bins = (
-            pd.Series(np.asarray(sample.block.columns[name])[settled]).rank(pct=True) * _BINS // 1
-        )
+    for column in (column for name, column in sample.block.columns.items() if name != _WAIT):
+        bins = pd.Series(np.asarray(column)[settled]).rank(pct=True) * _BINS // 1
         rest = rows - rows.groupby(bins, dropna=False).transform("mean")
         unexplained = rest if rest.late.var() < unexplained.late.var() else unexplained
     # The gap between rows of one bin is the slope of what is left, by Frisch and Waugh's theorem.

@@ -115,11 +115,9 @@ class Sampler:
         if not self._n_held:
             return None
         held = self._thin()
-        rates = np.bincount(held.classes, minlength=len(self._seen)) / self._seen
+        rates = (np.bincount(held.classes, minlength=len(self._seen)) / self._seen)[held.classes]
         n_rows = int(self._seen.sum())
-        return Sample(
-            held.block, self._numeric, held.places, rates[held.classes], n_rows, self._period
-        )
+        return Sample(held.block, self._numeric, held.places, rates, n_rows, self._period)
 
     def _thin(self) -> _DrawnRows:
         """Cut each class down to the quota, and join the parts into one."""

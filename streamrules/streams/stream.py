@@ -156,11 +156,8 @@ class _Head(Stream):
     """The first `k` rows of a stream."""
 
     def __init__(self, stream: Stream, k: int) -> None:
-        super().__init__(
-            n_samples=None if stream.n_samples is None else min(k, stream.n_samples),
-            n_features=stream.n_features,
-            n_classes=stream.n_classes,
-        )
+        n_rows = None if stream.n_samples is None else min(k, stream.n_samples)
+        super().__init__(n_samples=n_rows, n_features=stream.n_features, n_classes=stream.n_classes)
         inherit(self, stream)
         self.task = stream.task
         self.drifts = tuple(row for row in self.drifts if row < k)

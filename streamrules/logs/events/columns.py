@@ -41,20 +41,16 @@ class EventColumns:
     def __init__(self, batches: Iterable[EventBatch]) -> None:
         self._spellings: dict[FeatureName, Counter[str]] = defaultdict(Counter)
         # Buffers grow in place. Joining many small arrays would take twice the memory.
-        times, buffers, keys = (
-            bytearray(),
-            dict[FeatureName, bytearray](),
-            defaultdict[FeatureName, _KeyCoder](_KeyCoder),
-        )
+        times, buffers = bytearray(), dict[FeatureName, bytearray]()
+        keys = defaultdict[FeatureName, _KeyCoder](_KeyCoder)
         numbers, n_events = set[FeatureName](), 0
         for batch in batches:
             numbers.update(batch.numbers)
             hashed = {name: self._hashed(name, column) for name, column in batch.categories.items()}
             for name, cells in {**batch.numbers, **hashed}.items():
                 if name not in buffers:  # It has been empty so far.
-                    buffers[name] = bytearray(
-                        np.full(n_events, np.nan if name in numbers else 0).tobytes()
-                    )
+                    gap = np.nan if name in numbers else 0
+                    buffers[name] = bytearray(np.full(n_events, gap).tobytes())
                 buffers[name] += cells.tobytes()
             for name, column in batch.keys.items():
                 keys[name].add(column)
@@ -75,14 +71,10 @@ class EventColumns:
 
     def coverage(self) -> EventCoverage | None:
         """Return the time that the events with a key cover, if there are any."""
-        has_key = np.any(
-            [self.columns[name] >= 0 for name in self.codes if name in self.columns], 0
-        )
-        return (
-            EventCoverage.of(self.times if has_key.all() else self.times[has_key])
-            if has_key.any()
-            else None
-        )
+        has_key = np.any([self.columns[key] >= 0 for key in self.codes if key in self.columns], 0)
+        if not has_key.any():
+            return None
+        return EventCoverage.of(self.times if has_key.all() else self.times[has_key])
 
     def is_empty(self, name: FeatureName) -> bool:
         """Tell whether a column of numbers or of categories has only gaps."""
@@ -156,12 +148,10 @@ class _KeyCoder:
 
     def _take_waiting(self) -> None:
         waiting, start, self._waiting = self._waiting, len(self._cells), []
-        numbers, self._hashes = pd.factorize(
-            np.concatenate([self._hashes, *(h for _, h in waiting)])
-        )
+        all_hashes = np.concatenate([self._hashes, *(hashes for _, hashes in waiting)])
+        numbers, self._hashes = pd.factorize(all_hashes)
         for keys, hashes in waiting:
             of_values, start = numbers[start : start + len(hashes)], start + len(hashes)
-            self._cells += (
-                keys.values[n] for n in np.flatnonzero(of_values >= len(self._cells)).tolist()
-            )
+            new = np.flatnonzero(of_values >= len(self._cells))
+            self._cells += (keys.values[code] for code in new.tolist())
             self._numbers += np.append(of_values, -1).astype(np.int32)[keys.codes].tobytes()

@@ -32,13 +32,9 @@ class EventCoverage(NamedTuple):
         far = np.flatnonzero(gaps > max(_FAR * (times[-1 - n_strays] - times[n_strays]), _LEEWAY))
         start = far[far < n_strays].max(initial=-1) + 1
         end = far[far >= len(gaps) - n_strays].min(initial=len(gaps))
-        gaps = gaps[start:end]
-        longest = (
-            gaps.argpartition(-min(len(gaps), _MOST_PAUSES))[-_MOST_PAUSES:] if len(gaps) else gaps
-        )
-        pauses = zip(
-            times[start + longest].tolist(), times[start + longest + 1].tolist(), strict=True
-        )
+        gaps, n_pauses = gaps[start:end], min(end - start, _MOST_PAUSES)
+        longest = start + (gaps.argpartition(-n_pauses)[-n_pauses:] if len(gaps) else gaps)
+        pauses = zip(times[longest].tolist(), times[longest + 1].tolist(), strict=True)
         return cls(int(times[start]), int(times[end]), tuple(pauses))
 
     @property
@@ -67,10 +63,8 @@ class EventCoverage(NamedTuple):
                 return f"there are no events in {table.name!r} from {period}"
         span = table.last - table.first
         needed = max(_MOST * span if reach is None else min(reach, span) for reach in reaches)
-        if (
-            self.first > table.first + table.pause
-            and earliest - lag - self.first < needed - table.pause
-        ):
+        starts_late = self.first > table.first + table.pause
+        if starts_late and earliest - lag - self.first < needed - table.pause:
             return (
                 f"the events in {table.name!r} start at {_written(self.first, scale)}, but the "
                 f"row of {_written(earliest, scale)} needs those of the {_in_words(needed)} "

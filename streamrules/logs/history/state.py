@@ -148,9 +148,8 @@ class History:
         """Return a copy that awaits no outcome for rows with these ids and microseconds."""
         pending = (copy := self.copy())._pending.all()
         pairs = zip(map(str, pending.ids), pending.asked.tolist(), strict=True)
-        copy._pending = PendingOutcomes(
-            pending.select(np.array([p not in rows for p in pairs], bool))
-        )
+        is_awaited = np.array([pair not in rows for pair in pairs], bool)
+        copy._pending = PendingOutcomes(pending.select(is_awaited))
         return copy
 
     def forget(self, column: FeatureName, key: object) -> None:
