@@ -103,10 +103,8 @@ class EventJoin:
             of_table = [feature for feature in used if table and feature.table == table.name]
             if only_those and not of_table:
                 continue
-            wanted = [
-                f.column for f in (of_table if only_those else recipe.event_features.values())
-            ]
-            reader = EventReader(events, options, table, set(wanted) - {None}, scale)
+            wanted = of_table if only_those else recipe.event_features.values()
+            reader = EventReader(events, options, table, {f.column for f in wanted} - {None}, scale)
             with reader.opened() as batches:
                 columns = EventColumns(batches)
             if has_hours:  # Or else a row would see the events of later in its day.
@@ -159,7 +157,7 @@ class EventJoin:
                 unknown.update(new if len(unknown) < _FEW_KEYS else ())
                 count += len(given) - len(new), len(new)
                 if is_strict and joined.used:
-                    self._check_coverage(joined, times, scale)
+                    _check_coverage(joined, times, scale)
                 added |= joined.index.features(keys[joined.key], times)
             latest, cells = times[-1:], np.array(list(keys.values()), object).T
             stamps = dataclasses.replace(stamps_of(block), event_keys=cells)
@@ -175,20 +173,17 @@ class EventJoin:
                     f"{joined.table.name!r}, where nearly all of those in the fit had one"
                 )
         for joined in self._joined if is_new and len(latest) else ():
-            features = [
-                f for f in self.recipe.event_features.values() if f.table == joined.table.name
-            ]
-            if joined.coverage and (
-                cause := joined.coverage.lack(joined.table, features, latest, scale)
-            ):
+            table, coverage = joined.table, joined.coverage
+            features = [f for f in self.recipe.event_features.values() if f.table == table.name]
+            if coverage and (cause := coverage.lack(table, features, latest, scale)):
                 warn(f"{cause}; if there were later ones, give those too")
 
-    def _check_coverage(self, joined: _JoinedKey, times: Ints, scale: TimeScale) -> None:
-        cause: str | None = f"there are no events in {joined.table.name!r}"
-        if joined.coverage:
-            cause = joined.coverage.lack(joined.table, joined.used, times, scale)
-        if cause:
-            raise _too_little(cause)
+
+def _check_coverage(joined: _JoinedKey, times: Ints, scale: TimeScale) -> None:
+    if joined.coverage is None:
+        raise _too_little(f"there are no events in {joined.table.name!r}")
+    if cause := joined.coverage.lack(joined.table, joined.used, times, scale):
+        raise _too_little(cause)
 
 
 def _too_little(cause: str) -> InputError:

@@ -16,6 +16,7 @@ _WITH_OPTIONS = re.compile(r"(.+?):(\s*[\w-]+\s*=.*)")
 _ENDINGS = re.compile(
     r"(\.(csv|tsv|txt|jsonl?|ndjson|parquet|pq|xls[xm]|arff|dat|gz|bz2|xz|zip))+$", re.I
 )
+_OWN = ("name", "time", "nominal", "drop", "lag")
 _READING = (
     *("numeric", "missing", "time_format", "format", "separator", "decimal", "thousands"),
     *("encoding", "skip", "skip_lines", "header", "sheet", "connection"),
@@ -73,9 +74,7 @@ class Events:
         **options: Any,
     ) -> None:
         for key in options.keys() - {*_READING}:
-            raise unknown(
-                "option of events", key, ("name", "time", "nominal", "drop", "lag", *_READING)
-            )
+            raise unknown("option of events", key, (*_OWN, *_READING))
         self.source, self.time, self.options = source, time, options
         self.name = _name_of(source, options) if name is None else str(name)
         self.nominal = tuple(arguments.names("nominal", nominal) or ())
@@ -85,7 +84,7 @@ class Events:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the arguments that make it again, without those that are not given."""
-        names = ("name", "time", "nominal", "drop", "lag", "short_history")
+        names = (*_OWN, "short_history")
         given = {name: getattr(self, name) for name in names if getattr(self, name)}
         return {"source": self.source, **given, **self.options}
 
@@ -123,19 +122,19 @@ def _one(given: object, **name: Any) -> Events:
         settings = given.to_dict()
     elif isinstance(given, Mapping) and "source" in given:
         settings = dict(given)
-    elif (parts := _WITH_OPTIONS.fullmatch(given) if isinstance(given, str) else None) and not Path(
-        parts[0]
-    ).exists():
-        settings = {"source": parts[1], **_parsed(parts[2], parts[0])}
+    elif isinstance(given, str):
+        parts = _WITH_OPTIONS.fullmatch(given)
+        if parts and not Path(given).exists():
+            settings = {"source": parts[1], **_parsed(parts)}
     return Events(**settings | name)
 
 
-def _parsed(options: str, whole: str) -> Mapping[str, Any]:
+def _parsed(parts: re.Match[str]) -> Mapping[str, Any]:
     try:
-        parsed = Spec.parse(f"river:events:{options}").arguments
+        parsed = Spec.parse(f"river:events:{parts[2]}").arguments
     except InputError:
         example = "lines.csv:time=paid,drop=[note,till],decimal=','"
-        raise InputError(f"cannot read {whole!r}; write options as in {example!r}") from None
+        raise InputError(f"cannot read {parts[0]!r}; write options as in {example!r}") from None
     return {name.replace("-", "_"): value for name, value in parsed.items()}
 
 

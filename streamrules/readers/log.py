@@ -182,12 +182,9 @@ class OutcomeTable:
                 raise InputError(f"{chunk.place(row)}: an outcome has no id")
             ids += chunk_ids
             labels.append(chunk_labels[rows])
-            cells = chunk.series(clock.name) if self.has_times else None
-            if (
-                cells is not None
-                and (arrived := clock.read_outcomes(cells, chunk.place)) is not None
-            ):
-                times.append(arrived[rows])
+            if self.has_times:
+                arrived = clock.read_outcomes(chunk.series(clock.name), chunk.place)
+                times += [] if arrived is None else [arrived[rows]]
         self.task = target.task
         self._scale = clock.scale
         self._ids = pd.Index(ids, dtype=object)
@@ -222,16 +219,11 @@ def _refuse_conflicts(
     ids: NDArray[Any] | pd.Index, first: Categorical, second: Categorical
 ) -> None:
     """Refuse a row that has a label in both columns, unless the two mean the same."""
-    classes: dict[object, int] = {}
-
-    def class_codes(labels: Categorical) -> Ints:
-        codes = [classes.setdefault(folded(label), len(classes)) for label in labels.values]
-        return labels.mapped(codes, -1, np.int64)
-
-    one, other = class_codes(first), class_codes(second)
+    labels = as_categorical(join_columns([first, second]))
+    one, other = np.split(labels.recoded(list(map(folded, labels.values))).codes, 2)
     if (differ := (one != other) & (one >= 0) & (other >= 0)).any():
         row = int(differ.argmax())
-        both = " and ".join(repr(labels.values[labels.codes[row]]) for labels in (first, second))
+        both = " and ".join(repr(each.values[each.codes[row]]) for each in (first, second))
         raise InputError(f"id {ids[row]!r} has two outcomes, {both}; keep only one")
 
 
@@ -250,9 +242,8 @@ class LogReader:
                 f"the column {recipe.label_time!r} is missing, which says when outcomes count"
             )
         self._options, self._outcomes = options, outcomes
-        self._needs_dates = (
-            expected.learned and remembered.time is not None and remembered.scale.dates
-        )
+        learned_times = expected.learned and remembered.time is not None
+        self._needs_dates = learned_times and remembered.scale.dates
         columns = {role: name for role, name in options.log_columns.items() if name in table.names}
         self._id = columns.get("id")
         self.time = time_reader(columns.get("time"), table, options)

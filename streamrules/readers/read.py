@@ -65,11 +65,8 @@ class TableStream(Stream):
         self._header: list[FeatureName] | None = None
         self._unsettled = with_remembered(given, expected.recipe)
         self._unsettled.check_roles()
-        if (
-            given.events
-            and not self._unsettled.recipe.key
-            and (expected.learns or not expected.recipe)
-        ):
+        needs_key = given.events and (expected.learns or not expected.recipe)
+        if needs_key and not self._unsettled.recipe.key:
             raise InputError(
                 f"{option('events')} needs {option('key')}, the column that ties them to the rows"
             )
@@ -87,10 +84,8 @@ class TableStream(Stream):
         recipe, of_events = self._options.recipe, self._events.names if self._events else ()
         names = dict.fromkeys([*first.columns, *of_events, *recipe.history_features])
         self._feature_names = [name for name in names if name not in recipe.drop + recipe.key]
-        n_samples = len(source) if isinstance(source, pd.DataFrame) else None
-        super().__init__(
-            n_samples=n_samples if len(first) else 0, n_features=len(self._feature_names)
-        )
+        n_rows = len(source) if isinstance(source, pd.DataFrame) else None
+        super().__init__(n_samples=n_rows if len(first) else 0, n_features=len(self._feature_names))
         self.known_task = self._reader.task
         if self.known_task == REGRESSION:
             self.task = REG
@@ -114,9 +109,8 @@ class TableStream(Stream):
 
     def counted(self, counting: Counting, limit: int | None) -> Iterator[Block]:
         outcomes = self.outcomes
-        needs_match = counting.recipe.otherwise is not None or not (
-            self.expected.learns or self.target in (self._header or ())
-        )
+        may_have_labels = self.expected.learns or self.target in (self._header or ())
+        needs_match = counting.recipe.otherwise is not None or not may_have_labels
         if outcomes and needs_match and self.replayable:  # Look before any row is learned.
             outcomes.check_ids(itertools.chain(self._uncounted(), self.past() or ()))
         blocks = first_rows(self._uncounted(), limit)
@@ -159,12 +153,9 @@ class TableStream(Stream):
         self._options = self._options.with_recipe(event_tables=tables)
         if tables != expected.recipe.event_tables:
             self.recipe = with_options(self.recipe, event_tables=tables)
-        for name in set(options.recipe.drop) - {
-            *self._options.recipe.derived,
-            *(self._header or ()),
-        }:
-            if name not in expected.columns:
-                raise unknown("column to drop", name, join.names)
+        droppable = {*self._options.recipe.derived, *(self._header or ()), *expected.columns}
+        for name in set(options.recipe.drop) - droppable:
+            raise unknown("column to drop", name, join.names)
         return join
 
     def past(self) -> Iterator[Block] | None:

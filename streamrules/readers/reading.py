@@ -20,11 +20,7 @@ from streamrules.logs.recipe import Recipe, saved_name
 from streamrules.readers.columns import checks
 from streamrules.readers.columns.cells import CellParser
 from streamrules.readers.columns.kinds import ColumnReader, LearnedReader
-from streamrules.readers.log import (
-    LogReader,
-    OutcomeTable,
-    time_reader,
-)
+from streamrules.readers.log import LogReader, OutcomeTable, time_reader
 from streamrules.readers.options import LEADING_ROWS, ReadOptions
 from streamrules.readers.settling import Expected
 from streamrules.readers.spelling import Spellings
@@ -119,12 +115,9 @@ class BlockReader:
         """Say how many features there are of each kind."""
         recipe, readers = self._recipe, self._features.readers
         kinds = Counter(reader.kind for reader in readers.values())
-        n_derived = len(self._features.made) + len(
-            recipe.history_features.keys() - {*readers, *recipe.drop}
-        )
-        n_derived += n_of_events
+        n_counted = len(recipe.history_features.keys() - {*readers, *recipe.drop})
         n_keys = len({*recipe.history} - recipe.set_aside)
-        n_numeric = kinds[Kind.NUMBER] + n_derived
+        n_numeric = kinds[Kind.NUMBER] + len(self._features.made) + n_counted + n_of_events
         n_categorical = kinds[Kind.CATEGORY] + kinds[Kind.BOOLEAN] + n_keys
         empty = f", {kinds[None]:,} empty" if kinds[None] else ""
         return f"{n_numeric:,} numeric and {n_categorical:,} categorical columns{empty}"
@@ -187,7 +180,7 @@ class BlockReader:
 
     def _blocks(self) -> Iterator[Block]:
         readers, renamed = self._features.readers, self._features.renamed
-        numeric = self.table.numeric
+        recipe, numeric = self._recipe, self.table.numeric
         for chunk in self.table.chunks(may_be_empty=self._expected.learns):  # A quiet day.
             features = self._read_features(chunk)
             logged = self._log.read(chunk)
@@ -198,15 +191,11 @@ class BlockReader:
             if self.task != REGRESSION:
                 self._note_classes(logged.labels, chunk)
             elif not chunk.at_start:
-                numeric.add(self._recipe.target)
+                numeric.add(recipe.target)
             features |= logged.columns
             columns = {renamed.get(name, name): column for name, column in features.items()}
             if chunk.at_start:
-                self._columns = [
-                    *columns,
-                    *self._recipe.history_features,
-                    *self._recipe.event_features,
-                ]
+                self._columns = [*columns, *recipe.history_features, *recipe.event_features]
                 if (expected := self._expected).learned:
                     weight = [expected.recipe.weight] if expected.learns else []
                     self.check_features([*expected.kinds, *weight], expected.recipe)

@@ -15,12 +15,7 @@ from streamrules.logs.calendars import CALENDAR_PARTS
 from streamrules.logs.counting import Counting
 from streamrules.logs.history.state import History
 from streamrules.readers.event_join import EventJoin, check_keys
-from streamrules.readers.log import (
-    LogReader,
-    OutcomeTable,
-    check_history_columns,
-    read_past,
-)
+from streamrules.readers.log import LogReader, OutcomeTable, check_history_columns, read_past
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.reading import FeatureReader
 from streamrules.readers.settling import Expected, with_remembered
@@ -40,19 +35,15 @@ def read_for_scoring(
     sources = {re.sub(f"_({'|'.join(CALENDAR_PARTS)})$", "", str(name)) for name in needed}
     with open_table(path, options, expected.columns, min(len(sources), 2)) as table:
         table.include(table.names)
-        dates = [
-            recipe.calendar_features[name] for name in needed if name in recipe.calendar_features
-        ]
+        date_of = recipe.calendar_features
+        dates = [date_of[name] for name in needed if name in date_of]
         dates += expected.dates_in(table.names)
         options = options.with_recipe(calendar=list(dict.fromkeys(dates)))
         reader = FeatureReader(table, options, expected, scoring=True)
         brought = {column: name for column, name in reader.renamed.items() if name in needed}
-        counted = [
-            name for name in needed if name in recipe.history_features and name not in table.names
-        ]
-        looked_up = [
-            name for name in needed if name in recipe.event_features and name not in table.names
-        ]
+        to_derive = [name for name in needed if name not in table.names]
+        counted = [name for name in to_derive if name in recipe.history_features]
+        looked_up = [name for name in to_derive if name in recipe.event_features]
         available = {*brought.values(), *reader.made, *counted, *looked_up}
         if absent := [name for name in needed if name not in available]:
             wanted = dict.fromkeys(recipe.derived.get(name, name) for name in absent)

@@ -75,9 +75,8 @@ def snapshots(
     0   1 2025-02-01     7  lapsed
     1   2 2025-02-01     8  lapsed
     """
-    before, after = (
-        microseconds(duration(*pair)) for pair in (("active", active), ("horizon", horizon))
-    )
+    before = microseconds(duration("active", active))
+    after = microseconds(duration("horizon", horizon))
     if key in _COLUMNS:
         raise InputError(f"the rows have a column {key!r} of their own, so rename the key")
     if not isinstance(where, Mapping | None):
@@ -95,9 +94,8 @@ def snapshots(
 
     scale = reader.scale
     assert scale is not None
-    index = EventIndex(
-        events, key, [EventFeature(key, "", Aggregate.SUM, None, c) for c in totals], 0
-    )
+    sums = [EventFeature(key, "", Aggregate.SUM, column=column) for column in totals]
+    index = EventIndex(events, key, sums, lag=0)
     names = sorted(index.codes, key=id_order)
     codes = np.array([index.codes[name] for name in names], np.int64)
     if (coverage := events.coverage()) is None:
@@ -120,10 +118,8 @@ def snapshots(
 
     times, places, outcomes = map(np.concatenate, zip(*parts, strict=True))
     shown = functools.partial(_shown, scale=scale, zone=reader.zone)
-    y, is_known = (
-        outcomes if totals else np.where(outcomes, "active", "lapsed"),
-        times + after <= last,
-    )
+    y = outcomes if totals else np.where(outcomes, "active", "lapsed")
+    is_known = times + after <= last
     keys = pd.Series(list(map(meaning, names)))
     keys = keys if keys.dtype.kind == "i" else pd.Series(names)
     columns: dict[FeatureName, Any] = {"id": np.arange(1, n_rows + 1), "time": shown(times)}
@@ -136,12 +132,10 @@ def summary(rows: pd.DataFrame) -> str:
     known, latest = rows["y"].dropna(), rows["time"] == rows["time"].iloc[-1]
     outcomes = "none has an outcome yet, as the horizon passes the last event"
     if len(known):
-        is_total = known.dtype.kind == "f"
-        usual = (
-            f"their mean is {known.mean():,.4g}"
-            if is_total
-            else f"{(known == 'lapsed').mean():.0%} of those lapsed"
-        )
+        if known.dtype.kind == "f":
+            usual = f"their mean is {known.mean():,.4g}"
+        else:
+            usual = f"{(known == 'lapsed').mean():.0%} of those lapsed"
         outcomes = f"{len(known):,} have an outcome, and {usual}"
     moment = str(rows["time"].iloc[-1]).removesuffix(" 00:00:00")
     return f"{outcomes}; the latest {latest.sum():,} are of {moment}"
@@ -169,7 +163,7 @@ def _grid(
     zone: str | None,
 ) -> Sequence[int]:
     """Return the moments after the first event, up to the last, or to a `since` that is later."""
-    start, end = max(first + 1, first + 1 if since is None else since), max(last, since or last)
+    start, end = first + 1 if since is None else max(first + 1, since), max(last, since or last)
     end = end if until is None else min(end, until - 1)
     moments: Sequence[int]
     if frequency := _CALENDAR.get(str(every).strip().lower()):
@@ -195,7 +189,6 @@ def _grid(
 
 
 def _shown(times: Any, scale: TimeScale, zone: str | None) -> pd.Series:
-    shown: pd.Series[Any] = pd.Series(
-        scale.shown(times * 1000 if scale.dates else scale.at(times / 1e6))
-    )
+    on_scale = times * 1000 if scale.dates else scale.at(times / 1e6)
+    shown: pd.Series[Any] = pd.Series(scale.shown(on_scale))
     return shown.dt.tz_convert(zone) if scale.zoned and zone != SEVERAL_ZONES else shown

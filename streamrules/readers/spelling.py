@@ -70,9 +70,7 @@ class Spellings:
             if not (typed or name in self._with_points) and (column > np.floor(column)).any():
                 self._with_points.add(name)
             return
-        texts = (
-            [cell for cell in column.values if isinstance(cell, str)] if typed else column.values
-        )
+        texts = [c for c in column.values if isinstance(c, str)] if typed else column.values
         joined = "\0".join(texts)
         points = self._layout.thousands if self.are_given else self.recipe.spelled.get(name)
         points_group = points in (".", numerals.POINTS_AND_COMMA)

@@ -82,9 +82,7 @@ class TableChunk:
             else cells[:n_rows]
             for name, cells in self.columns.items()
         }
-        verbatim = {
-            name: cells.head(n_rows).infer_objects() for name, cells in self.verbatim.items()
-        }
+        verbatim = {name: ids.head(n_rows).infer_objects() for name, ids in self.verbatim.items()}
         weights = None if self.weights is None else self.weights[:n_rows]
         return TableChunk(columns, self.lines[:n_rows], weights, verbatim, self.unit)
 

@@ -148,10 +148,9 @@ class ColumnReader:
         first = next(filled, None)
         if first is None:
             return np.full(len(column), np.nan)
-        codes = column.codes.copy()
-        codes[:first] = -1
-        self.kind = self._kind_of(Categorical(codes[: first + 1], column.values), chunk)
-        return self.read(Categorical(codes, column.values), chunk)
+        column = column.masked(np.arange(len(column)) < first)
+        self.kind = self._kind_of(column[: first + 1], chunk)
+        return self.read(column, chunk)
 
     def _shown(self, cell: object) -> object:
         """Give a sheet's 0.08 as the 8% that it shows, for a model that learned it so."""
@@ -218,11 +217,9 @@ class ColumnReader:
             numbers = np.where(np.isin(numbers, self._parser.missing.numbers), np.nan, numbers)
         if isinstance(column, Categorical) or (self.mark != "" and self.learned_marks is None):
             self._check_marks(column, numbers, chunk)
-        if (infinite := np.isinf(numbers)).any():
+        if len(infinite := np.flatnonzero(np.isinf(numbers))):
             advice = f"mend it, or read it as missing with {option('missing', ['inf'])}"
-            raise chunk.fault(
-                int(infinite.argmax()), self.name, f"the number is infinite; {advice}"
-            )
+            raise chunk.fault(infinite[0], self.name, f"the number is infinite; {advice}")
         return numbers
 
     def _check_marks(self, column: Column, numbers: Floats, chunk: TableChunk) -> None:
@@ -345,8 +342,7 @@ class LabelReader(ColumnReader):
 
     def _read_numeric_labels(self, column: Categorical, chunk: TableChunk) -> Categorical:
         gaps = np.isnan(self._read_numbers(column, chunk))
-        labels = self._convert(column, self._exact_number, chunk)
-        labels = Categorical(np.where(gaps, -1, labels.codes), labels.values)
+        labels = self._convert(column, self._exact_number, chunk).masked(gaps)
         return labels.recoded([label if math.isfinite(label) else None for label in labels.values])
 
     def _number(self, cell: object) -> float | None:

@@ -132,12 +132,10 @@ class ArffTable(SlabTable):
 
     def _read_rows(self, lines: Sequence[int], texts: Sequence[str]) -> TableChunk:
         rows, weights = zip(*map(self._parse_row, lines, texts), strict=True)
-        columns: dict[FeatureName, Column] = {}
-        for attribute, cells in zip(self._attributes, zip(*rows, strict=True), strict=True):
-            if attribute.name in self.verbatim:
-                columns[attribute.name] = Categorical.of(cells)
-            else:
-                columns[attribute.name] = attribute.column(cells, lines)
+        columns: dict[FeatureName, Column] = {
+            a.name: Categorical.of(cells) if a.name in self.verbatim else a.column(cells, lines)
+            for a, cells in zip(self._attributes, zip(*rows, strict=True), strict=True)
+        }
         weighted = any(weight != 1 for weight in weights)
         return TableChunk(columns, lines, np.array(weights) if weighted else None)
 

@@ -230,9 +230,8 @@ def _scan_sheet(
             if element.tag != f"{_MAIN}row":
                 continue
             number = int(element.get("r", skip + 1))
-            for place, cell in enumerate(
-                element if number > skip and number not in skipped else ()
-            ):
+            is_read = number > skip and number not in skipped
+            for place, cell in enumerate(element if is_read else ()):
                 column = _column_of(cell.get("r", "").rstrip(string.digits), place)
                 if others and any(area.holds(number, column) for area in others):
                     continue
@@ -381,9 +380,7 @@ def _filled_down(rows: Iterator[_SheetRow], merged: Sequence[_Area]) -> Iterator
     starting_at: dict[int, list[_Area]] = {}
     for area in merged:
         starting_at.setdefault(area.rows.start, []).append(area)
-    latest: dict[
-        int, tuple[range, object]
-    ] = {}  # By column, the rows and value of its latest area.
+    latest: dict[int, tuple[range, object]] = {}  # The rows and value of a column's latest area.
     for row in rows:
         for area in starting_at.get(row.number, ()):
             latest[area.columns.start] = area.rows, row.cell(area.columns.start)

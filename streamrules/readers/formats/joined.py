@@ -5,10 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 
-from streamrules.data.block import Categorical, join_columns
+from streamrules.data.block import Block, Categorical
 from streamrules.data.names import matching_names
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, listing
@@ -90,19 +89,10 @@ class JoinedTable(Table):
 
 def _join(chunks: list[TableChunk]) -> TableChunk:
     """Lay chunks end to end. A column is missing in the rows of a chunk that lacks it."""
-    columns = {
-        name: join_columns([c.columns.get(name, Categorical.missing(len(c))) for c in chunks])
-        for name in dict.fromkeys(name for chunk in chunks for name in chunk.columns)
-    }
+    cells = Block.join([Block(c.columns, Categorical.missing(len(c)), c.weights) for c in chunks])
     verbatim = {
         name: pd.concat([chunk.series(name) for chunk in chunks], ignore_index=True)
         for name in chunks[0].verbatim
     }
-    weights = None
-    if any(chunk.weights is not None for chunk in chunks):
-        weights = np.concatenate(
-            [np.ones(len(c)) if c.weights is None else c.weights for c in chunks]
-        )
-    return TableChunk(
-        columns, [line for chunk in chunks for line in chunk.lines], weights, verbatim
-    )
+    lines = [line for chunk in chunks for line in chunk.lines]
+    return TableChunk(cells.columns, lines, cells.weights, verbatim)

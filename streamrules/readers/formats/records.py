@@ -63,9 +63,8 @@ class JsonLinesTable(Table):
             raise InputError("the file is empty")
         keys: list[FeatureName] = [key for _, row in leading for key in row]
         if len(leading) == LEADING_ROWS:
-            keys += [
-                key for key in late_keys if key not in matching_names(keys, late_keys).values()
-            ]
+            respelled = matching_names(keys, late_keys).values()
+            keys += [key for key in late_keys if key not in respelled]
         super().__init__(list(dict.fromkeys(keys)))
         fullest = max((row for _, row in leading), key=len)
         self.default_target = list(fullest)[-1]

@@ -52,9 +52,7 @@ def _spans(row: _Cells, below: Sequence[_Cells]) -> bool:
 def _holds_names(row: _Cells, below: Sequence[_Cells]) -> bool:
     """Tell whether each of a row's cells has a letter, and is not among the values below it."""
     names = _filled(row)
-    are_words = all(
-        isinstance(name, str) and any(map(str.isalpha, name)) for name in names.values()
-    )
+    are_words = all(isinstance(n, str) and any(map(str.isalpha, n)) for n in names.values())
     return are_words and not any(names.items() & enumerate(cells) for cells in below)
 
 
