@@ -69,16 +69,11 @@ class CardFit(NamedTuple):
         return cls(brief, budget, fitting.checked_scale(scale), **options)
 
     @property
-    def like(self) -> RuleSet | None:
-        """The card whose lines are kept, if any."""
-        return self.brief.earlier if self.brief.keeps_lines else None
-
-    @property
     def expected(self) -> Expected:
         """What such a card expects of the rows."""
-        if self.like is None:
+        if (like := self.brief.like) is None:
             return NOTHING
-        return Expected.by_rules(self.like, Needs.of(self.like, self.short_history, True))
+        return Expected.by_rules(like, Needs.of(like, self.short_history, True))
 
     def free(self) -> "CardFit":
         """Return the same fit without its design."""
@@ -86,7 +81,7 @@ class CardFit(NamedTuple):
 
     def reading(self, stream: Any) -> tuple[Any, Recipe]:
         """Return a stream as this fit needs it read, and the recipe that then holds."""
-        if (like := self.like) is None:
+        if (like := self.brief.like) is None:
             return follow_recipe(stream, NO_RECIPE)[:2]
         return follow_recipe(stream, like.recipe, features=like.features())[:2]
 
@@ -96,9 +91,8 @@ class CardFit(NamedTuple):
         sample = self._sample(stream, recipe, since, until)
         if sample.numeric and recipe.positive is not None:
             raise InputError(f"{option('positive')} is for classes, but the target is a number")
-        recipe = replace(
-            recipe, event_tables=tuple(_matched(t, sample) for t in recipe.event_tables)
-        )
+        event_tables = tuple(_matched(table, sample) for table in recipe.event_tables)
+        recipe = replace(recipe, event_tables=event_tables)
         options = {"lines": self.lines, "scale": self.scale, "monotonic_cst": self.monotonic_cst}
         card = fitting.fit_page(sample, recipe, **options, brief=self.brief)
         assert card.population is not None
@@ -113,7 +107,7 @@ class CardFit(NamedTuple):
     def _sample(self, stream: Any, recipe: Recipe, since: object, until: object) -> Sample:
         counting = Counting(recipe, needs=self.expected.needs)
         task, blocks = peek_task(stream, counted_blocks(stream, counting))
-        numeric = task == REGRESSION if self.like is None else not self.like.classes
+        numeric = task == REGRESSION if self.brief.like is None else not self.brief.like.classes
 
         def drawn(settled: Settled) -> Sample | None:
             return fitting.page_sample((with_keys(block, recipe) for block in settled), numeric)

@@ -140,18 +140,16 @@ def without_thin_bins(bins: BinnedFeature, groupings: Groupings) -> BinnedFeatur
         bins, codes = bins._replace(parts_missing=not thin[-1]), np.arange(bins.size)
         if bins.cuts is None:
             kept = ~thin[:-2]
-            codes = np.append(
-                np.where(kept, kept.cumsum() - 1, kept.sum()), np.arange(2) + kept.sum()
-            )
+            rare = kept.sum()  # The bin of all the others, before that of missing values.
+            codes = np.append(np.where(kept, kept.cumsum() - 1, rare), [rare, rare + 1])
             names = tuple(name for name, stays in zip(bins.categories, kept, strict=False) if stays)
             return bins._replace(codes=codes[bins.codes], categories=names)
         if not (bins.cuts and (places := np.flatnonzero(thin[: len(bins.cuts) + 1])).size):
             break
         gone = np.unique(np.where(2 * places < len(bins.cuts), places, places - 1))  # Inwards.
         codes -= gone.searchsorted(codes)
-        bins = bins._replace(
-            codes=codes[bins.codes], cuts=tuple(np.delete(bins.cuts, gone).tolist())
-        )
+        cuts = tuple(np.delete(bins.cuts, gone).tolist())
+        bins = bins._replace(codes=codes[bins.codes], cuts=cuts)
     return bins
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -79,14 +80,11 @@ def fit_page(
     weight is so many rows. With `quiet`, too few rows bring no warning, and there are no
     `candidates`. The card has no `cutoffs` yet.
     """
-    positive, earlier = recipe.positive, brief.earlier
+    positive, earlier, like = recipe.positive, brief.earlier, brief.like
     if earlier is not None and isinstance(old := earlier.combination, ScaledPoints):
         positive, old_scale = earlier.classes[1 - old.favoured], (old.score, old.odds, old.double)
-        if (
-            scale not in (USUAL_SCALE, old_scale)
-            and brief.is_inherited
-            and earlier.blueprint.has_points
-        ):
+        is_locked = brief.is_inherited and earlier.blueprint.has_points
+        if is_locked and scale not in (USUAL_SCALE, old_scale):
             raise InputError(
                 f"the card's design has points on its own scale; leave out {option('scale')}"
             )
@@ -105,28 +103,27 @@ def fit_page(
         design = Design.of(written) if written else Design()
         policy, borne_out = _policy(design, rows, units, brief)
     fit = _PageFit(rows, units, recipe, design, sign)
-    if earlier is not None and brief.keeps_lines:
-        rules, is_page = fit.reviewed(earlier, borne_out), earlier.page
+    if like is not None:
+        rules, is_page = fit.reviewed(like, borne_out), like.page
     else:
         names = shaping.allowed(design, recipe, list(rows.columns))
         rules, is_page = fit.searched(names, borne_out, lines, brief), True
 
     card = _card([*rules, *policy], [*rules, *borne_out], rows, units, sample)
     card = replace(card, page=is_page, design_text=as_text(written))
-    card = with_missing_in_place(card, earlier if brief.keeps_lines else None)
+    card = with_missing_in_place(card, like)
     if earlier is not None:
         card = replace(card, costs=earlier.costs, exact=earlier.exact * brief.keeps_lines)
     if quiet:
         return card
-    if earlier is not None and brief.keeps_lines:
-        warn_if_reversed(earlier, card, sign)
+    if like is not None:
+        warn_if_reversed(like, card, sign)
     else:
         _warn_if_short(card, rows)
     has_room = not brief.keeps_lines and card.n_lines + 2 <= lines
     habits = habits_of(card, sample.block.columns, len(sample.block))
-    return card.with_record(
-        candidates=candidates(card, rows, recipe, brief, has_room), habits=habits
-    )
+    considered = candidates(card, rows, recipe, brief, has_room)
+    return card.with_record(candidates=considered, habits=habits)
 
 
 def _directions(
@@ -196,10 +193,7 @@ class _PageFit:
                 designs.append(chosen)
                 points += writing.locked_points(bins, chosen)[bins.codes] if chosen.points else 0
         n_policy = len(self._design.rules)
-        needed = n_policy + sum(
-            writing.least_lines(bins, chosen, rows.shares)
-            for bins, chosen in zip(features, designs, strict=True)
-        )
+        needed = n_policy + sum(map(writing.least_lines, features, designs, repeat(rows.shares)))
         if needed > (c.MOST_LINES if brief.may_grow else lines):
             raise InputError(
                 f"{brief.name} needs {needed} lines, but {option('lines', lines)} allows fewer"
@@ -229,9 +223,8 @@ class _PageFit:
                 else:
                     rules += _on_scale([rule], self._units, card)
         units = self._units.holding(_columns([*held, *locked], rows, self._units).totals()[:, 0])
-        kept = replace(
-            card, rules=tuple(rules), design_text="", numeric=_numbers_among(rules, rows)
-        )
+        numeric = _numbers_among(rules, rows)
+        kept = replace(card, rules=tuple(rules), design_text="", numeric=numeric)
         return [*refitted_rules(kept, rows, units, self._directions), *locked]
 
     def _bins(self, name: FeatureName, chosen: FeatureDesign) -> BinnedFeature:
@@ -253,11 +246,9 @@ class _PageFit:
 def _on_scale(rules: list[Rule], source: RuleSet | Units, target: RuleSet | Units) -> list[Rule]:
     """Return rules whose points are on one scale with their points on another."""
     old, new = source.combination, target.combination
-    ratio = (
-        new.double / old.double
-        if isinstance(old, ScaledPoints) and isinstance(new, ScaledPoints)
-        else 1
-    )
+    ratio: float = 1
+    if isinstance(old, ScaledPoints) and isinstance(new, ScaledPoints):
+        ratio = new.double / old.double
     return [replace(rule, outcome=Points((rule.points[0] * ratio,), rule.slope)) for rule in rules]
 
 
@@ -278,16 +269,16 @@ def _columns(rules: Sequence[Rule], rows: TrainingRows, units: Units) -> Columns
 
 def _warn_if_short(card: RuleSet, rows: TrainingRows) -> None:
     """Say so if the rows were too few for a full card, or gave no lines at all."""
-    count, what = rows.weights.sum() if rows.weights_are_counts else len(rows.outcomes), "rows"
+    counts = rows.weights if rows.weights_are_counts else np.ones(len(rows.outcomes))
+    count, which = counts.sum(), ""
     if rows.classes:
-        sizes = np.bincount(
-            rows.outcomes.astype(int), rows.weights if rows.weights_are_counts else None
-        )
+        sizes = np.bincount(rows.outcomes.astype(int), counts)
         rarer = rows.classes[rows.positive if sizes.argmin() else 1 - rows.positive]
-        count, what = sizes.min(), f"rows of the class {format_value(rarer)}"
+        count, which = sizes.min(), f" of the class {format_value(rarer)}"
     if count < c.FEW_OUTCOMES:
+        few = "is only 1 row" if round(count) == 1 else f"are only {count:,.0f} rows"
         warn(
-            f"there are only {count:,.0f} {what} to fit to, so the card has only the "
+            f"there {few}{which} to fit to, so the card has only the "
             f"{card.n_lines} lines that luck cannot explain; more rows may bring more"
         )
     elif not len(card):

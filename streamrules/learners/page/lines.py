@@ -30,9 +30,7 @@ class FeatureLines(NamedTuple):
     of_bin: Ints
     ridges: Floats
     n_printed: int
-    steps: tuple[
-        int, ...
-    ] = ()  # From each range to the next: 1 if the points rise, -1, or 0 if free.
+    steps: tuple[int, ...] = ()  # From each range to the next: 1 to rise, -1 to fall, 0 if free.
 
     def sums(self, by_bin: Floats) -> Floats:
         """Add up a value of each bin by line."""

@@ -17,7 +17,7 @@ from streamrules.data.vocabulary import Meanings
 from streamrules.errors import InputError, listing, option, unknown
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.learners.page import constants as c
-from streamrules.logs.recipe import NO_RECIPE, Recipe
+from streamrules.logs.recipe import Recipe
 from streamrules.rules import RuleSet
 from streamrules.rules.population import ANY_OTHER
 from streamrules.streams.sampling import Sample
@@ -43,11 +43,7 @@ class TrainingRows(NamedTuple):
 
 
 def training_rows(
-    sample: Sample,
-    positive: Label,
-    weights_are_counts: bool,
-    recipe: Recipe = NO_RECIPE,
-    like: RuleSet | None = None,
+    sample: Sample, positive: Label, weights_are_counts: bool, recipe: Recipe, like: RuleSet | None
 ) -> TrainingRows:
     """Prepare a sample. Unless it is stated, the positive class is the rarer.
 

@@ -81,9 +81,8 @@ class PooledRows:
     def __init__(self, objective: Objective, columns: Iterable[Ints]) -> None:
         keys, size = objective.periods, int(objective.periods.max()) + 1
         offsets = objective.offsets
-        for codes in itertools.chain(
-            columns, [] if offsets is None else [pd.factorize(offsets)[0]]
-        ):
+        by_offset = [] if offsets is None else [pd.factorize(offsets)[0]]
+        for codes in itertools.chain(columns, by_offset):
             if size * (count := int(codes.max()) + 1) >= 2**62:
                 keys, size = pd.factorize(keys)[0], len(keys)
             keys, size = keys * count + codes, size * count
@@ -359,11 +358,9 @@ class LineSearch(NamedTuple):
         gradients = _centred(gradients, mass)
         if self.features[place].cuts is None:
             return _luck_of_groups(gradients, mass, self.reach) * len(self.features)
-        evidence = (
-            _evidence(lines.sums(gradients), lines.sums(mass), self.reach) / inflation
-        ).sum()
+        evidence = _evidence(lines.sums(gradients), lines.sums(mass), self.reach) / inflation
         ways = max(len(gradients) - 2, 1) ** (_INDEPENDENT * min(len(lines.steps), 4))
-        return float(chdtrc(len(lines.ridges) - 1, 2 * evidence) * ways) * len(self.features)
+        return float(chdtrc(len(lines.ridges) - 1, 2 * evidence.sum()) * ways) * len(self.features)
 
 
 def _apart_from_time_and_key(

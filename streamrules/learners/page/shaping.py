@@ -39,6 +39,11 @@ class Brief(NamedTuple):
     is_inherited: bool = False  # Whether the design is the earlier card's, and has been checked.
     may_grow: bool = False  # Whether the design may need more lines than are asked for.
 
+    @property
+    def like(self) -> RuleSet | None:
+        """The card whose lines are kept, if any."""
+        return self.earlier if self.keeps_lines else None
+
 
 NO_BRIEF = Brief({})
 
@@ -102,9 +107,7 @@ def _check_lines(
         if strangers and not may_lack_keys:
             raise InputError(f"features.{name}.groups: no row has {listing(strangers)}; {seen}")
         filled = set(itertools.compress(bins.categories, is_filled))
-        empty = [
-            f"group {list(group)}" for group in chosen.groups or () if filled.isdisjoint(group)
-        ]
+        empty = [f"group {list(group)}" for group in filter(filled.isdisjoint, chosen.groups or ())]
     else:
         cuts = list(bins.cuts or ())
         if cuts and is_filled[: len(cuts) + 1].sum() < 2 and cuts != thresholds_in(signed, name):
@@ -210,12 +213,8 @@ class _Check:
             if banned := [test.feature for test in rule.conditions if test.feature not in unbanned]:
                 raise InputError(f"rules[{number}] tests {banned[0]!r}, but ban lists it")
             by_score = [decision.name for decision in design.decisions]
-            meant = (
-                None
-                if rule.decision in (None, *by_score)
-                else likely_meant(rule.decision, by_score)
-            )
-            if meant is not None:
+            is_new = rule.decision not in (None, *by_score)
+            if is_new and (meant := likely_meant(rule.decision, by_score)) is not None:
                 raise InputError(f"rules[{number}]: {unknown('decision', rule.decision, [meant])}")
         if design.decision_names and not rows.classes:
             raise InputError("decisions need a target of two classes, but this one is a number")

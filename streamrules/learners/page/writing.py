@@ -111,9 +111,8 @@ def _split_once(
     count = len(bins.cuts)
     g_to, h_to = g[: count + 1].cumsum(), h[: count + 1].cumsum()
     below = g_to[:-1] - h_to[:-1] * g_to[-1] / (h_to[-1] or 1)
-    gains = (-direction * below if direction else abs(below)) / np.sqrt(
-        (h_to[:-1] * (h_to[-1] - h_to[:-1])).clip(1e-300)
-    )
+    deviations = np.sqrt((h_to[:-1] * (h_to[-1] - h_to[:-1])).clip(1e-300))
+    gains = (-direction * below if direction else abs(below)) / deviations
     kept = np.argsort(-gains, kind="stable")[:1]
     gone = np.delete(np.arange(count), kept)
     cuts, codes = tuple(bins.cuts[n] for n in kept), bins.codes - gone.searchsorted(bins.codes)
@@ -149,9 +148,8 @@ def _needless_pair(
     for line, sign in enumerate(lines.steps):
         if sign and sign * (points[line + 1] - points[line]) < least:
             return line, line + 1
-    for first, second in itertools.combinations(
-        range(0 if stays_apart else len(points) - n_special), 2
-    ):
+    n_free = 0 if stays_apart else len(points) - n_special
+    for first, second in itertools.combinations(range(n_free), 2):
         are_ranges = second <= len(lines.steps)
         is_missing = first and not lines.steps and (lines.of_bin[:-1] != second).all()
         if not (are_ranges or is_missing) and abs(points[first] - points[second]) < least:
@@ -215,9 +213,7 @@ def _groups(
 ) -> Iterator[_Test]:
     group_of = lines.of_bin[:-2]
     if chosen.groups is not None:
-        group_of = np.repeat(
-            np.arange(1, len(chosen.groups) + 1), list(map(len, chosen.groups)) or 0
-        )
+        group_of = np.array([line for line, group in enumerate(chosen.groups, 1) for _ in group])
     groups = [np.flatnonzero(group_of == line).tolist() for line in np.unique(group_of) if line]
     for group in sorted(groups, key=lambda group: -printed[group[0]]):
         for start in range(0, len(group), NAMES_PER_LINE):

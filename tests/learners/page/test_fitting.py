@@ -124,6 +124,12 @@ def test_few_positives_bring_a_warning_and_a_shorter_card(fitted):
         assert fit_card(TABLE[:200]).n_lines < fitted.n_lines / 2
 
 
+def test_a_single_positive_is_named_in_the_singular():
+    table = pd.DataFrame({"age": range(50), "y": ["bad"] + ["good"] * 49})
+    with pytest.warns(DataWarning, match="there is only 1 row of the class bad to fit to"):
+        fit_card(table)
+
+
 def test_a_feature_that_stands_in_for_the_date_gets_no_points():
     random, n = np.random.default_rng(0), 20_000
     y = random.random(n) < np.where(np.arange(n) < n / 2, 0.1, 0.4)
