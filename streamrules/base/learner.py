@@ -347,9 +347,8 @@ class RuleLearner(KernelLearner[State], BlockClassifier):
     ) -> Answers:
         with self._lock:
             encoded = self._update(self._run_batch, batch, pauses, on_pause)
-            return Answers(
-                self.classes, encoded.choices, encoded.probabilities[:, : self._n_classes]
-            )
+            probabilities = encoded.probabilities[:, : self._n_classes]
+            return Answers(self.classes, encoded.choices, probabilities)
 
 
 class RuleRegressor(KernelLearner[State], BlockRegressor):

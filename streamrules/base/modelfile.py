@@ -87,11 +87,8 @@ def save(model: object, path: str | os.PathLike[str]) -> None:
 def load(path: str | os.PathLike[str]) -> Any:
     """Read a model that `save` wrote. It continues exactly where it stopped."""
     model, extra = read(Path(path))
-    if (
-        extra.get("service", {}).get("running")
-        and recipe_of(model).history
-        and not history_of(model)
-    ):
+    is_served = extra.get("service", {}).get("running")
+    if is_served and recipe_of(model).history and not history_of(model):
         keep_history(model, _HistoryInService(os.fspath(path)))
     return model
 

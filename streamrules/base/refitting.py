@@ -162,9 +162,7 @@ class Refitting(Relearning):
         self._check_labels([y])
         row, label = self._schema.admit(x, y, self._schema.new_features(x))
         self._first_names = self._first_names or list(x)
-        refusals += self._learn(
-            np.array([row]), np.array([label]), np.array([w]), np.array([target])
-        )
+        refusals += self._learn(*(np.array([field]) for field in (row, label, w, target)))
 
     def _run_batch(
         self,
@@ -197,12 +195,8 @@ class Refitting(Relearning):
                     if listener := alarms.listener():
                         listener.reach(stop)
                 if len(learned := labelled[n_learned:last]):
-                    refusals += self._learn(
-                        encoded.train[learned],
-                        encoded.labels[learned],
-                        encoded.weights[learned],
-                        encoded.targets[learned],
-                    )
+                    fields: Any = encoded.train, encoded.labels, encoded.weights, encoded.targets
+                    refusals += self._learn(*(field[learned] for field in fields))
                 n_predicted, n_learned = stop, last
             if on_pause and number < len(pauses):
                 on_pause()

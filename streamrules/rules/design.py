@@ -205,9 +205,8 @@ def _check_feature(feature: FeatureDesign, where: str) -> None:
         is_number = arguments.is_finite_number(feature.missing) and cuts is not None
         fits = is_number or feature.missing in (APART, REST if groups is not None else APART)
         choices = f'"{APART}", or with cuts a number, or with groups "{REST}"'
-        require(
-            fits and feature.is_fixed, f"{where}.missing needs cuts or groups, and is {choices}"
-        )
+        fault = f"{where}.missing needs cuts or groups, and is {choices}"
+        require(fits and feature.is_fixed, fault)
     if points is None:
         return
     require(feature.is_fixed, f"{where}.points needs the cuts or groups that they are for")
@@ -223,14 +222,12 @@ def _check_rule(rule: PolicyRule) -> None:
     require(rule.conditions, 'when needs a condition, as in [["age", ">", 60]]')
     lower = (Operator.ABOVE, Operator.AT_LEAST)
     for low, high in itertools.permutations(rule.conditions, 2):
+        never = f"it can never apply: {low} AND {high}"
         if low.feature == high.feature and low.operator in lower:
-            is_empty = high.operator is Operator.AT_MOST and not low.holds(
-                {low.feature: high.value}
-            )
-            require(not is_empty, f"it can never apply: {low} AND {high}")
+            if high.operator is Operator.AT_MOST:
+                require(low.holds({low.feature: high.value}), never)
         elif low.feature == high.feature and low.operator is high.operator is Operator.EQUALS:
-            fault = f'it can never apply: {low} AND {high}; for either, use "in" and a list'
-            require(low.value == high.value, fault)
+            require(low.value == high.value, f'{never}; for either, use "in" and a list')
 
 
 def _conditions(written: Sequence[Any]) -> list[Condition]:

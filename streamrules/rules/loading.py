@@ -134,14 +134,11 @@ def _check_design(card: RuleSet) -> None:
     design, advice = card.blueprint, "edit the design's own file, and fit it with --like"
     is_scaled = isinstance(card.combination, combinations.ScaledPoints)
     require(is_scaled or not design.decision_names, "design: decisions need a card in whole points")
-    require(
-        not design.rules or len(card.score_names) == 1, "design: rules need a card with one score"
-    )
+    has_one_score = len(card.score_names) == 1
+    require(has_one_score or not design.rules, "design: rules need a card with one score")
     for number, rule in card.policy.items():
-        holds = number >= 0 and card[number].points == (rule.points or 0,)
-        require(
-            holds, f"design: its rule for {json.dumps(rule.when)} is not among the rules; {advice}"
-        )
+        fault = f"design: its rule for {json.dumps(rule.when)} is not among the rules; {advice}"
+        require(number >= 0 and card[number].points == (rule.points or 0,), fault)
     limits = [decision.up_to for decision in design.decisions[:-1]]
     agree = len(limits) == len(card.cutoffs) and list(card.cutoffs) == sorted({*card.cutoffs})
     agree &= all(limit in (None, cut) for limit, cut in zip(limits, card.cutoffs, strict=False))
@@ -214,9 +211,8 @@ def _check_outcome(rules: RuleSet, rule: Rule, where: str) -> None:
 
 def _check_points(card: RuleSet, rule: Rule, where: str) -> None:
     n_scores, units = len(card.score_names), 1.0
-    require(
-        len(rule.points) == n_scores, f"{where}.points must hold {n_scores}, one for each score"
-    )
+    fits = len(rule.points) == n_scores
+    require(fits, f"{where}.points must hold {n_scores}, one for each score")
     if slope := rule.slope:
         fits = slope.low < slope.high and slope.unit > 0
         require(fits, f"{where}.slope needs low < high and unit > 0")
@@ -247,9 +243,8 @@ def _check_population(population: Population, n_classes: int, numeric: set[Featu
         fits &= spread.feature not in numeric or all(map(is_finite_number, spread.values))
         require(fits, f"the population of {spread.feature!r} needs a share for each number")
         where = f"population.spreads[{number}]"
-        require(
-            len(spread.rates) in (0, len(spread.values)), f"{where} needs a rate for each value"
-        )
+        fits = len(spread.rates) in (0, len(spread.values))
+        require(fits, f"{where} needs a rate for each value")
         _check_shares(spread.shares, f"{where}.shares")
         _check_shares([spread.missing], f"{where}.missing")
 

@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING
 
 from streamrules.data.ranges import ends_of
 from streamrules.data.values import FeatureName, Label
+from streamrules.rules.card.layout import bounds
 from streamrules.rules.combinations import FirstHit
 from streamrules.rules.rule import PRESENCE, Condition, Distribution, Operator, Rule
 
@@ -56,12 +57,11 @@ def merged(rules: RuleSet) -> RuleSet:
 
 def _with_bounds(rule: Rule) -> Rule:
     """Test for a range by its edges, so that neighbouring ranges join into one."""
-    conditions = []
+    conditions: list[Condition] = []
     for test in rule.conditions:
         ends = ends_of(test.value) if isinstance(test.value, str) else None
-        pairs = zip(_CUTS, ends or (math.inf, math.inf), strict=True)
-        bounds = [Condition(test.feature, side, end) for side, end in pairs if math.isfinite(end)]
-        conditions += bounds or [test]
+        edges = bounds(test.feature, *ends) if ends and any(map(math.isfinite, ends)) else ()
+        conditions += edges or [test]
     return replace(rule, conditions=tuple(conditions))
 
 
@@ -117,10 +117,8 @@ class _GridAxis:
             values = tuple(self.categories[atom] for atom in sorted(atoms))
             test = (Operator.ONE_OF, values) if len(values) > 1 else (Operator.EQUALS, values[0])
             return [Condition(self.feature, *test)]
-        low = self.cuts[min(atoms) - 1] if min(atoms) > 0 else None
-        high = self.cuts[max(atoms)] if max(atoms) < len(self.cuts) else None
-        ends = zip(_CUTS, (low, high), strict=True)
-        return [Condition(self.feature, side, end) for side, end in ends if end is not None]
+        ends = [-math.inf, *self.cuts, math.inf]
+        return list(bounds(self.feature, ends[min(atoms)], ends[max(atoms) + 1]))
 
 
 class _Grid:

@@ -494,9 +494,8 @@ class RuleSet:
         n_reasons = arguments.whole("reasons", reasons, 0, 30)
         if not isinstance(events, Mapping | None):
             raise InputError("events must say where each table is, as in {'lines': 'shop.lines'}")
-        return RulesQuery(self, dialect, scores, n_reasons).select(
-            table, other_columns, events or {}
-        )
+        query = RulesQuery(self, dialect, scores, n_reasons)
+        return query.select(table, other_columns, events or {})
 
     def _repr_html_(self) -> str:
         from streamrules.rules.export import page

@@ -105,9 +105,7 @@ class Columns:
         codes, categories = self._categories(name)
         wanted = set(map(meaning, condition.categories))
         matches = [code for code, category in enumerate(categories) if category in wanted]
-        is_listed = np.asarray(
-            codes == matches[0] if len(matches) == 1 else np.isin(codes, matches)
-        )
+        is_listed: Flags = codes == matches[0] if len(matches) == 1 else np.isin(codes, matches)
         return ~(is_listed | self._missing(name)) if operator is Operator.NONE_OF else is_listed
 
     def _missing(self, name: FeatureName) -> Flags:
@@ -171,8 +169,7 @@ def with_history(
 
             joined = features_of_table(rules, frame, lacking, events, not short_history)
             frame = frame.assign(**{str(name): joined[name] for name in lacking})
-    used = [name for name in rules.features() if name in recipe.history_features]
-    if not used:
+    if not (used := [name for name in rules.features() if name in recipe.history_features]):
         return frame
     names = [*used, *recipe.set_aside, *recipe.history]
     frame = renamed(frame, names)
@@ -207,9 +204,8 @@ def verdicts(rules: RuleSet, frame: pd.DataFrame) -> Verdicts:
     return shares.argmax(axis=1), shares
 
 
-def predictions(rules: RuleSet, table: Any) -> pd.Series:
+def predictions(rules: RuleSet, frame: pd.DataFrame) -> pd.Series:
     """Return each row's class, number or decision."""
-    frame = tables.as_frame(table)
     if isinstance(rules.combination, Total):
         totals = Columns.from_table(frame, rules).totals()
         return pd.Series(rules.combination.estimates(totals), frame.index)
@@ -223,15 +219,13 @@ def predictions(rules: RuleSet, table: Any) -> pd.Series:
     return pd.Series(list(labels), dtype=object).take(choices).set_axis(frame.index).infer_objects()
 
 
-def probabilities(rules: RuleSet, table: Any) -> pd.DataFrame:
+def probabilities(rules: RuleSet, frame: pd.DataFrame) -> pd.DataFrame:
     """Return a column of probabilities for each class."""
-    frame = tables.as_frame(table)
     return pd.DataFrame(verdicts(rules, frame)[1], frame.index, pd.Index(list(rules.classes)))
 
 
-def scores(card: RuleSet, table: Any) -> pd.Series | pd.DataFrame:
+def scores(card: RuleSet, frame: pd.DataFrame) -> pd.Series | pd.DataFrame:
     """Return a card's totals, as integers if it is in whole points."""
-    frame = tables.as_frame(table)
     is_scaled = isinstance(check_card(card, "score_many"), ScaledPoints)
     totals: NDArray[Any] = Columns.from_table(frame, card).totals()
     if is_scaled and (totals % 1 == 0).all():

@@ -21,19 +21,11 @@ from streamrules.data.meaning import as_label, meaning, position_of
 from streamrules.data.values import FeatureName, Label, Row, display_order
 from streamrules.errors import InputError, unknown
 from streamrules.jit.arrays import Floats
+from streamrules.rules import Condition, Operator, Points, Rule
 from streamrules.rules.combinations import OrderedPoints, ScaledPoints, Total, check_card
 from streamrules.rules.design import as_text
 from streamrules.rules.population import ANY_OTHER, Spread
-from streamrules.rules.rule import (
-    EQUALITIES,
-    Condition,
-    Operator,
-    Points,
-    Rule,
-    categories_in,
-    excluded_by,
-    thresholds_in,
-)
+from streamrules.rules.rule import EQUALITIES, categories_in, excluded_by, thresholds_in
 
 if TYPE_CHECKING:
     from streamrules.rules.ruleset import RuleSet
@@ -284,11 +276,8 @@ def _numeric_ranges(
         interval = FeatureRange(points, rate, _share_between(spread, low, high), low, high)
         for part in _split_by_count(interval, spread) if by_count else [interval]:
             ranges[-1:] = _joined(ranges[-1], part, tolerance) if ranges else [part]
-    points = _points_for({}, rules)
-    return [
-        *ranges,
-        FeatureRange(points, points * 0, spread.missing if spread else 0.0, missing=True),
-    ]
+    points, share = _points_for({}, rules), spread.missing if spread else 0.0
+    return [*ranges, FeatureRange(points, points * 0, share, missing=True)]
 
 
 def _split_by_count(part: FeatureRange, spread: Spread | None) -> list[FeatureRange]:
@@ -407,7 +396,7 @@ def _joined(first: FeatureRange, second: FeatureRange, tolerance: float) -> list
     return [first, second]
 
 
-def positive_of(card: RuleSet, positive: Label) -> int:
+def positive_of(card: RuleSet, positive: Label = None) -> int:
     """Return the position of the class of interest: by default the recipe's, or the rarer."""
     if positive is not None:
         if (position := position_of(positive, card.classes)) is None:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from streamrules.data.meaning import as_label, position_of
+from streamrules.data.times import MONTHS
 from streamrules.data.values import FeatureName, Label, format_value
 from streamrules.logs.events.tables import Aggregate, EventFeature, microseconds
 from streamrules.logs.history.names import DAY
@@ -41,21 +42,7 @@ _LEAST_DAYS = 0.1
 """A column with "days" in its name is written in other units if it is cut below this."""
 _CALENDAR = {
     "weekday": ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"],
-    "month": [
-        "",
-        "January",
-        "February",
-        "March",
-        "April",
-        "May",
-        "June",
-        "July",
-        "August",
-        "September",
-        "October",
-        "November",
-        "December",
-    ],
+    "month": ["", *map(str.title, MONTHS)],
 }
 _MOST_DIGITS = 8
 """A threshold with more is written as a fraction, if it is a simple one."""
@@ -182,11 +169,6 @@ def _has_short_spans(card: RuleSet, feature: FeatureName) -> bool:
     return any(0 < cut < least for cut in thresholds_in(card.rules, feature))
 
 
-def _counts_rows(card: RuleSet, feature: FeatureName) -> bool:
-    key = card.recipe.history_features.get(feature)
-    return key is not None and str(feature).startswith(f"{key}_rows")
-
-
 def writer(card: RuleSet, feature: FeatureName) -> Callable[[float], str]:
     """Return how a feature's numbers are written: as shares, as lengths of time, or plainly."""
     if is_share(card, feature):
@@ -212,7 +194,8 @@ def range_words(card: RuleSet, table: FeatureRanges, part: FeatureRange) -> str:
     """Word one of a feature's ranges, such as `over 30, up to 60`."""
     feature, missing = table.feature, "missing"
     if (key := card.recipe.history_features.get(feature)) is not None:
-        missing = f"no {visible(key)} given" if _counts_rows(card, feature) else "no history"
+        counts_rows = str(feature).startswith(f"{key}_rows")
+        missing = f"no {visible(key)} given" if counts_rows else "no history"
     if of_events := card.recipe.event_features.get(feature):
         missing = "none" if of_events.has_gaps else f"no {visible(of_events.key)} given"
         missing = "never" if of_events.is_span else missing
@@ -237,9 +220,9 @@ def range_words(card: RuleSet, table: FeatureRanges, part: FeatureRange) -> str:
 def _named_span(names: Sequence[str], part: FeatureRange) -> str:
     """Word a range of weekdays or months by their names, if it is of those."""
     inside = [name for value, name in enumerate(names) if name and part.low < value <= part.high]
-    if part.is_sloped or len(inside) < 3:
-        return "" if part.is_sloped else " or ".join(inside)
-    return f"{inside[0]} to {inside[-1]}"
+    if part.is_sloped:
+        return ""
+    return " or ".join(inside) if len(inside) < 3 else f"{inside[0]} to {inside[-1]}"
 
 
 def _interval_words(table: FeatureRanges, part: FeatureRange, write: Callable[[float], str]) -> str:
@@ -298,9 +281,7 @@ def outcome(card: RuleSet, label: Label) -> str:
     """Name a class so that it can be read alone: `late = 1`, and not `1`. A design may word it."""
     target, words = card.recipe.target, card.blueprint.outcome
     if words and len(card.classes) == 2:
-        is_positive = position_of(as_label(label, card.classes), card.classes) == positive_of(
-            card, None
-        )
+        is_positive = position_of(as_label(label, card.classes), card.classes) == positive_of(card)
         return f'"{visible(words)}"' if is_positive else f'not "{visible(words)}"'
     return visible(label) if target is None else f"{visible(target)} = {category(label)}"
 
@@ -342,14 +323,12 @@ def about_inputs(card: RuleSet) -> Iterator[str]:
     if any(name in recipe.calendar_features and str(name).endswith("_hour") for name in used):
         yield "An hour is that of the clock, from 0 to 23, without its minutes."
     yield from _about_events(card)
-    counted = [name for name in used if name in recipe.history_features]
-    for key in dict.fromkeys(recipe.history_features[name] for name in counted):
+    keys = {name: recipe.history_features[name] for name in used if name in recipe.history_features}
+    for key in dict.fromkeys(keys.values()):
         yield f"A new {visible(key)} has 0 earlier rows, and otherwise no history."
-    if counted:
+    if keys:
         yield "Rows of the same moment are not earlier."
-    if any(
-        "_rate_" in str(name).removeprefix(str(recipe.history_features[name])) for name in counted
-    ):
+    if any("_rate_" in str(name).removeprefix(str(key)) for name, key in keys.items()):
         yield _about_outcomes(card)
 
 
@@ -361,20 +340,15 @@ def _about_events(card: RuleSet) -> Iterator[str]:
             before = f"over {_duration(lag)} before" if lag else "before"
             whose, name = f"the same {' or '.join(keys)}", visible(table.name)
             yield f'Of the table "{name}", only entries of {whose} from {before} the row count.'
-    by_occasion = [
-        f.table for f in features if f.aggregate in (Aggregate.OCCASIONS, Aggregate.LAST)
-    ]
-    if words := sorted({"order" if _are_order_lines(t) else "occasion" for t in by_occasion}):
+    by_occasion = [f for f in features if f.aggregate in (Aggregate.OCCASIONS, Aggregate.LAST)]
+    if words := sorted({"order" if _are_order_lines(f.table) else "occasion" for f in by_occasion}):
         yield f"The entries of one moment are one {' or '.join(words)}."
 
 
 def _about_outcomes(card: RuleSet) -> str:
     recipe, delay = card.recipe, card.recipe.timing.delay
-    age = (
-        f"{delay:,} more rows have come"
-        if isinstance(delay, int)
-        else f"its row is {recipe.delay} old"
-    )
+    in_rows = isinstance(delay, int)
+    age = f"{delay:,} more rows have come" if in_rows else f"its row is {recipe.delay} old"
     if recipe.otherwise is not None:
         assumed = outcome(card, recipe.otherwise)
         return f"An outcome counts in a history once {age}, as {assumed} if none had come."

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from streamrules.data import tables
 from streamrules.data.values import FeatureName, Label, Row
 from streamrules.jit.arrays import Floats
 from streamrules.rules.card import layout, phrases
@@ -93,9 +92,8 @@ def row_reasons(card: RuleSet, x: Row, n: int, positive: Label) -> Reasons:
     return _ranked(card, Columns(cells, 1, card), n, positive)[0]
 
 
-def table_reasons(card: RuleSet, table: Any, n: int, positive: Label) -> pd.DataFrame:
+def table_reasons(card: RuleSet, frame: pd.DataFrame, n: int, positive: Label) -> pd.DataFrame:
     """Return `row_reasons` for each row of a table, in two columns for each reason."""
-    frame = tables.as_frame(table)
     by_row = _ranked(card, Columns.from_table(frame, card), n, positive)
     records = [[*itertools.chain(*reasons), *[None] * 2 * (n - len(reasons))] for reasons in by_row]
     return pd.DataFrame(records, frame.index, column_names(n), object)

@@ -40,9 +40,8 @@ def clauses(
         places = dict.fromkeys(in_use, places[name])  # The only one is matched whatever its name.
     for number, ((name, key), features) in enumerate(used.items(), 1):
         query, joined = _FeaturesQuery(recipe, dialect, known[name], features), f"events_{number}"
-        tables[joined] = query.select(
-            table, dialect.table(places[name]) if name in places else dialect.name(name)
-        )
+        place = dialect.table(places[name]) if name in places else dialect.name(name)
+        tables[joined] = query.select(table, place)
         joins += (
             f"\nLEFT JOIN {joined} ON {joined}.e_key = {_as_key(key, dialect)}"
             f" AND {joined}.e_time = {written_time(recipe.time, dialect)}"
@@ -101,31 +100,26 @@ class _FeaturesQuery:
 
     def _asked(self, table: str) -> str:
         """Select each row's key, its time as it is written, and that moment."""
-        dialect, steps = self._dialect, Steps(self._dialect)
-        inputs = FeatureSql(self._recipe, dialect, steps.part())
+        dialect = self._dialect
+        inputs = FeatureSql(self._recipe, dialect, Steps(dialect))
         moment = {"moment": inputs.instant(self._recipe.time)[0]}
         key, time = _as_key(self._key, dialect, inputs), written_time(self._recipe.time, dialect)
-        kept = f"{key} AS e_key, {time} AS e_time"
-        return steps.query(table, inputs.steps, moment, {"moment": "x.moment"}, kept)
+        return inputs.query(table, f"{key} AS e_key, {time} AS e_time", moment)
 
     def _happened(self, table: str) -> str:
         """Select each event's key, its cells, and the first moment at which it counts."""
-        dialect, steps, events = self._dialect, Steps(self._dialect), self._events
-        recipe = replace(self._recipe, **events.spelling)
-        inputs = FeatureSql(recipe, dialect, steps.part())
+        dialect, events = self._dialect, self._events
+        inputs = FeatureSql(replace(self._recipe, **events.spelling), dialect, Steps(dialect))
         instant, is_day = inputs.instant(events.time)
         if events.by_day:
             is_day = f"{is_day} OR ({instant}) % {DAY} = 0"
-        read = {
-            "moment": f"{instant} + CASE WHEN {is_day} THEN {DAY - 1} ELSE 0 END + {self._delay}"
-        }
+        rest_of_day = f"CASE WHEN {is_day} THEN {DAY - 1} ELSE 0 END"
+        read = {"moment": f"{instant} + {rest_of_day} + {self._delay}"}
         for (column, value), cell in self._cells.items():
             read[cell] = (
                 inputs.column(column, numeric=True) if value is None else self._is(column, value)
             )
-        added = {name: f"x.{name}" for name in read}
-        kept = f"{_as_key(self._key, dialect, inputs)} AS e_key"
-        return steps.query(table, inputs.steps, read, added, kept)
+        return inputs.query(table, f"{_as_key(self._key, dialect, inputs)} AS e_key", read)
 
     def _is(self, column: FeatureName, value: str) -> str:
         """Write 1 if an event has this value in any usual spelling, and otherwise NULL."""
@@ -156,9 +150,8 @@ class _FeaturesQuery:
             return f"({elapsed}) / {dialect.number(DAY)}"
         if aggregate in (Aggregate.COUNT, Aggregate.OCCASIONS):
             return total(count)
-        units, billionths = (
-            dialect.as_double(total(f"{cell}_{part}")) for part in ("units", "billionths")
-        )
+        units = dialect.as_double(total(f"{cell}_units"))
+        billionths = dialect.as_double(total(f"{cell}_billionths"))
         billion = dialect.number(BILLION)
         amount = f"({units} * {billion} + {billionths}) / {billion}"
         return amount if aggregate is Aggregate.SUM else f"{amount} / nullif({total(count)}, 0)"

@@ -48,8 +48,7 @@ def _log(
     recipe: Recipe, dialect: Dialect, table: str, keys: Collection[FeatureName], rated: bool
 ) -> str:
     """Select each row's keys and time, and its outcome as a number with when that is due."""
-    steps = Steps(dialect)
-    inputs = FeatureSql(recipe, dialect, steps.part())
+    inputs = FeatureSql(recipe, dialect, Steps(dialect))
     read = {"asked": inputs.instant(recipe.time)[0]}
     kept = [f"{written_time(recipe.time, dialect)} AS written"]
     for key in keys:
@@ -63,8 +62,7 @@ def _log(
         if recipe.label_time is not None:
             read["came"], is_day = inputs.instant(recipe.label_time)
             read["rest_of_day"] = f"CASE WHEN {is_day} THEN {DAY - 1} ELSE 0 END"
-    added = {name: f"x.{name}" for name in read}
-    rows = steps.query(table, inputs.steps, read, added, ",\n  ".join(kept))
+    rows = inputs.query(table, listed(*kept), read)
     if recipe.id is not None:  # Copies of a row count once, and one with the outcome is kept.
         alike = ", ".join(f"key_{recipe.history.index(key) + 1}" for key in keys)
         order = "outcome NULLS LAST" if rated else "asked"

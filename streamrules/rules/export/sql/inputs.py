@@ -107,6 +107,11 @@ class FeatureSql:
         self.of_events: dict[tuple[str, FeatureName], list[EventFeature]] = {}  # By table and key.
         self._dates: dict[FeatureName, str] = {}
 
+    def query(self, table: str, kept: str, read: Mapping[str, str]) -> str:
+        """Return a SELECT of the `kept` columns, and by name of what is `read` after the steps."""
+        added = {name: f"x.{name}" for name in read}
+        return Steps(self._dialect).query(table, self.steps, read, added, kept)
+
     def feature(self, name: FeatureName, numeric: bool, known: Collection[Any] = ()) -> str:
         """Read a feature, from a column or derived. `known` are its categories."""
         recipe, dialect = self._recipe, self._dialect

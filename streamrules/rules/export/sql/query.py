@@ -221,12 +221,11 @@ class RulesQuery:
             added[name if name == "prediction" else dialect.name(name)] = expression
         features, table = self._expressions.features(), dialect.table(table)
         tables, joins = history.clauses(rules.recipe, dialect, table, inputs.counted)
-        of_events = events.clauses(rules.recipe, dialect, table, inputs.of_events, places)
-        defined = [f"{name} AS (\n{query}\n)" for name, query in (tables | of_events[0]).items()]
+        more, more_joins = events.clauses(rules.recipe, dialect, table, inputs.of_events, places)
+        defined = [f"{name} AS (\n{query}\n)" for name, query in (tables | more).items()]
         start = "WITH " + ",\n".join(defined) + "\n" if defined else ""
-        return start + self._steps.query(
-            table, inputs.steps, features, added, joins=joins + of_events[1]
-        )
+        joins += more_joins
+        return start + self._steps.query(table, inputs.steps, features, added, joins=joins)
 
     def _answer(self) -> _Answer:
         rules, number = self._rules, self._dialect.number
