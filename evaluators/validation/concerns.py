@@ -185,6 +185,8 @@ def group_finding(evidence: Evidence) -> Finding | None:
 def input_findings(evidence: Evidence, has_lapsed: bool) -> Iterator[Finding]:
     """Compare each of the card's features with the rows that it was fitted to, and in the end."""
     card, rows = evidence.card, evidence.typical
+    if len(rows) < RECENT:
+        return
     columns, references = evidence.sample.block.columns, references_of(card)
     references = {name: references[name] for name in card.features() if name in references}
 
@@ -193,28 +195,20 @@ def input_findings(evidence: Evidence, has_lapsed: bool) -> Iterator[Finding]:
         return CountedRows(counts, words)
 
     judge, n_last = InputJudge(card, references), max(len(rows) // 8, RECENT)
-    findings: list[Finding] = []
-    if len(rows) >= RECENT:
-        every, last = (
-            counted(slice(None), "the rows"),
-            counted(slice(-n_last, None), "the last rows"),
-        )
+    every = counted(slice(None), "the rows")
+    last = counted(slice(-n_last, None), "the last rows")
+    findings = [*judge.broken(every), *judge.broken(last)]
+    if len(rows) >= WINDOW / 4:
         limits = dict.fromkeys(references, LIMIT_AFTER_A_LAPSE if has_lapsed else 1.0)
-        findings += [*judge.broken(every), *judge.broken(last)]
-        findings += (
-            judge.shifted(every._replace(words="these rows"), limits)
-            if len(rows) >= WINDOW / 4
-            else ()
-        )
-        later = judge.shifted(last, dict.fromkeys(references, 1.0)) if n_last >= WINDOW else ()
-        findings += [finding for finding in later if finding.level == ALERT]
+        findings += judge.shifted(every._replace(words="these rows"), limits)
+    if n_last >= WINDOW:
+        findings += [finding for finding in judge.shifted(last, {}) if finding.level == ALERT]
     told = set()
     for finding in sorted(findings, key=lambda finding: finding.level != ALERT):
         if finding.feature not in told:
             told.add(finding.feature)
-            yield finding._replace(
-                kind="shift", feature=None if finding.feature == "" else finding.feature
-            )
+            feature = None if finding.feature == "" else finding.feature
+            yield finding._replace(kind="shift", feature=feature)
 
 
 def is_far_behind(table: pd.DataFrame) -> bool:

@@ -135,7 +135,7 @@ class Diff:
                 f"The kind of answer changes: the old card gives {was}, and the new one {now}. "
                 f"So their answers cannot be compared. The new card answers {self.rows:,} rows."
             )
-        event = card.classes and phrases.outcome(card, _positive(card))
+        event = card.classes and phrases.outcome(card, card.classes[positive_of(card, None)])
         table = self.swaps if self.same_kind else self.answers
         for *old, new, n_rows, n_settled, rate in table.itertuples(index=False):
             way = f"go from {phrases.category(*old)} to" if old else "get"
@@ -195,9 +195,8 @@ class Diff:
         return "\n".join([heading, *sentences, "", *plain.aligned(rows)])
 
     def _repr_html_(self) -> str:
-        return notebook_table(
-            self.exhibits()["The lines"], "", " ".join(self.sentences), index=False
-        )
+        lines = self.exhibits()["The lines"]
+        return notebook_table(lines, note=" ".join(self.sentences), index=False)
 
 
 def _usual_answers(card: RuleSet) -> Sequence[Any]:
@@ -228,18 +227,13 @@ def _signed(points: float) -> str:
     return "" if math.isnan(points) else f"{points:+.6g}" if points else "0"
 
 
-def _positive(card: RuleSet) -> Any:
-    return card.classes[positive_of(card, None)]
-
-
 def _check_comparable(old: RuleSet, new: RuleSet) -> None:
     for card in (old, new):
         check_card(card, "diff")
         if len(card.score_names) > 1:
             raise InputError("diff needs cards with one score; for others, see changes_since")
-    if len(old.classes) != len(new.classes) or None in [
-        position_of(y, old.classes) for y in new.classes
-    ]:
+    has_new_class = any(position_of(label, old.classes) is None for label in new.classes)
+    if has_new_class or len(old.classes) != len(new.classes):
         before, after = (listing(card.classes) or "a number" for card in (old, new))
         raise InputError(f"the old card predicts {before}, but the new one {after}")
     if None not in (targets := (old.recipe.target, new.recipe.target)) and len({*targets}) > 1:
@@ -254,18 +248,15 @@ def _lines_side_by_side(old: RuleSet, new: RuleSet) -> pd.DataFrame:
         for line in (scorer.base, *scorer.lines):
             rule = line.rules[0]
             covered = line.is_rest or (frozenset(rule.conditions), rule.slope)
-            lines[line.feature, covered, line.is_policy and line.words.partition(" THEN ")[2]] = (
-                line
-            )
+            effect = line.is_policy and line.words.partition(" THEN ")[2]
+            lines[line.feature, covered, effect] = line
         return lines
 
     before, after, records = by_identity(old), by_identity(new), []
     for key, line in (after | before | after).items():
-        points = [
-            side[key].rules[0].points[0] if key in side else math.nan for side in (before, after)
-        ]
+        was, now = (s[key].rules[0].points[0] if key in s else math.nan for s in (before, after))
         change = "came" if key not in before else "went" if key not in after else "moved"
-        records.append([line.feature, line.words, *points, change * (points[0] != points[1])])
+        records.append([line.feature, line.words, was, now, change if was != now else ""])
     features = list(dict.fromkeys(record[0] for record in records))
     records.sort(key=lambda record: features.index(record[0]))
     table = pd.DataFrame(records, columns=["feature", "line", *_SWAP, "change"], dtype=object)
@@ -283,9 +274,8 @@ def _about_cards(old: RuleSet, new: RuleSet, lines: pd.DataFrame) -> Iterator[st
     if lines.change[0]:
         yield f"The base has moved by {_signed(lines.new[0] - lines.old[0])}."
     is_line = lines.feature.map(lambda feature: not isinstance(feature, tuple | None))
-    for feature, part in lines[is_line & lines.old.notna() & lines.new.notna()].groupby(
-        "feature", sort=False
-    ):
+    in_both = lines[is_line & lines.old.notna() & lines.new.notna()]
+    for feature, part in in_both.groupby("feature", sort=False):
         if len(part) > 1 and (part.old - part.old.mean()) @ (part.new - part.new.mean()) < 0:
             yield f"The points of {phrases.title(new, feature)} now run the other way."
     before, after = (plain.how_to_read(card) for card in (old, new))
@@ -362,12 +352,9 @@ def diff(
             scale = stamps.scale if stamps else None
             table = answers_side_by_side(before, after, *blocks)
             table.insert(0, "id", numbers + 1 if not stamps or stamps.ids is None else stamps.ids)
-            start = moment("since", since, recipe, scale)
-            yield (
-                table
-                if start is None
-                else table[(times_of(blocks[0]) if scale else numbers) >= start]
-            )
+            if (start := moment("since", since, recipe, scale)) is not None:
+                table = table[(times_of(blocks[0]) if scale else numbers) >= start]
+            yield table
 
     def settled() -> pd.DataFrame | None:
         try:

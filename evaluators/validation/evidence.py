@@ -18,7 +18,7 @@ from streamrules.logs.schedule import Batch
 from streamrules.logs.slips import DAY
 from streamrules.logs.timing import Times
 from streamrules.measures import groups
-from streamrules.measures.choices import prices_of
+from streamrules.measures.choices import costs_by_row
 from streamrules.measures.outcomes import Window, time_in_words
 from streamrules.measures.scored import Estimate, Scored, stretches_of
 from streamrules.rules import RuleSet, Total, decisions
@@ -104,9 +104,8 @@ class Evidence:
     def typical(self) -> Ints:
         """Some of the rows, in order, whose classes and weights are as in the source."""
         weights = self.scored.weights
-        rows = np.flatnonzero(
-            np.random.default_rng(0).random(len(weights)) * np.quantile(weights, 0.999) <= weights
-        )
+        draws = np.random.default_rng(0).random(len(weights))
+        rows = np.flatnonzero(draws * np.quantile(weights, 0.999) <= weights)
         return rows[:: len(rows) // groups.MOST_ROWS + 1]
 
     @cached_property
@@ -114,10 +113,8 @@ class Evidence:
         """The `typical` rows, as a service's checks take them. Without times, rows are counted."""
         places, scored = self.sample.places[self.typical], self.scored[self.typical]
         times: Any = self.scale.seconds(places) if self.scale else places
-        positive = None if self.positive is None else self.classes[self.positive]
-        return Window(
-            times.astype(float), scored.outcomes, scored.forecasts, self.numeric, positive
-        )
+        label = None if self.positive is None else self.classes[self.positive]
+        return Window(times.astype(float), scored.outcomes, scored.forecasts, self.numeric, label)
 
     @cached_property
     def typical_columns(self) -> Mapping[FeatureName, Column]:
@@ -182,14 +179,11 @@ class Evidence:
         choices = self.choices(answers, classes)
         probabilities = self._probabilities(answers, classes)
         measures = scored.class_measures(self._truths, choices, probabilities, self.positive)
-        if costs := self.card.costs:
-            prices = np.array([costs.line(label) for label in self.classes])
-            class_weights = np.bincount(self._truths, scored.weights, len(prices))
-            best_for_all = (class_weights @ prices).argmin()
-            paid = prices_of(self.card, self.classes)[self._truths, self.decided(answers, classes)]
-            total = scored.weights.sum()
-            measures["cost"] = scored.mean(paid * total)
-            measures["fixed_cost"] = scored.mean(prices[self._truths, best_for_all] * total)
+        if self.card.costs:
+            decided, weights = self.decided(answers, classes), scored.weights
+            paid, fixed = costs_by_row(self.card, self.classes, self._truths, decided, weights)
+            measures["cost"] = scored.mean(paid * weights.sum())
+            measures["fixed_cost"] = scored.mean(fixed * weights.sum())
         return measures
 
     @cached_property

@@ -112,11 +112,9 @@ def fitted(fit: CardFit, stream: Any, since: Any, until: Any, is_tested: bool) -
         table = validate(card, stream, **rows, against=free, short_history=True).comparison
         measure = "auc" if card.classes else "r2"
         ours, theirs = (round(float(table.loc[measure, name]), 5) for name in ("card", "other"))  # type: ignore[arg-type]
-        cost = {"card": ours, "free": theirs, "difference": round(theirs - ours, 5)}
-        if math.isfinite(theirs - ours):
-            return card.with_record(
-                design_cost={"measure": measure, **cost, "kept_back": is_tested}
-            )
+        if math.isfinite(difference := round(theirs - ours, 5)):
+            cost = {"measure": measure, "card": ours, "free": theirs, "difference": difference}
+            return card.with_record(design_cost=cost | {"kept_back": is_tested})
     return card
 
 

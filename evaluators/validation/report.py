@@ -40,10 +40,9 @@ _BASELINE: dict[str, Any] = {"color": GREY, "linewidth": 0.9, "linestyle": "--",
 def render(result: Validation, title: str | None) -> str:
     """Return the HTML of the report on a validation."""
     card = result.summary.card
+    ending = ", with its evidence" if card.blueprint.outcome else ": the evidence"
     return page.template("evaluators.validation", "validation.html").render(
-        title=title
-        or page.title_of(card, "The card")
-        + (", with its evidence" if card.blueprint.outcome else ": the evidence"),
+        title=title or page.title_of(card, "The card") + ending,
         result=result,
         grave=any(map(is_grave, result.findings)),
         n_first=_FINDINGS_FIRST,
@@ -64,18 +63,14 @@ def figure_of(result: Validation) -> Figure:
 
 def for_notebook(result: Validation) -> str:
     """Return the verdict, the measures and the findings as HTML."""
-    summary, measures = result.summary, _Exhibits(result).measures()
+    verdict, measures = result.summary.verdict, _Exhibits(result).measures()
     texts = [f"{each.kind}: {each}." for each in result.findings]
     texts += [f'Accepted {each.kind}: {each}. "{note}"' for each, note in result.accepted]
-    about = " ".join([*summary.data, *summary.results])
-    tables = [
-        notebook_table(measures, summary.verdict, about, index=False, float_format=format_measure)
-    ]
+    about = " ".join([*result.summary.data, *result.summary.results])
+    html = notebook_table(measures, verdict, about, index=False, float_format=format_measure)
     if texts:
-        tables.append(
-            notebook_table(pd.DataFrame({"Findings": texts}), index=False, justify="left")
-        )
-    return "".join(tables)
+        html += notebook_table(pd.DataFrame({"Findings": texts}), index=False, justify="left")
+    return html
 
 
 def _percent(share: float) -> str:
@@ -114,11 +109,8 @@ class _Exhibits:
     def measures(self) -> pd.DataFrame:
         """List those measures that are defined, with their intervals."""
         measures, intervals = self._result.measures, self._result.intervals
-        defined = {
-            name: value
-            for name, value in measures.items()
-            if not (math.isnan(value) or name in _FOR_RESEARCH)
-        }
+        shown = [name for name in measures if name not in _FOR_RESEARCH]
+        defined = {name: measures[name] for name in shown if not math.isnan(measures[name])}
         ranges = {name: meanings.interval_text(*ends) for name, ends in intervals.items()}
         return meanings.measures_table({"Value": defined, "95% interval": ranges})
 
@@ -166,10 +158,8 @@ class _Exhibits:
         columns |= {words: table[name].map(_percent) for name, words in _SHARE_HEADINGS.items()}
         if "cost" in table:
             sign, noun = (-1, "Profit") if table.fixed_cost.max() < 0 else (1, "Cost")
-            columns |= {
-                noun: sign * table.cost,
-                f"{noun} with no features": sign * table.fixed_cost,
-            }
+            columns[noun] = sign * table.cost
+            columns[f"{noun} with no features"] = sign * table.fixed_cost
             columns["Saving"] = table.saving
         return pd.DataFrame(columns)
 
@@ -214,12 +204,10 @@ class _Exhibits:
         table = self._result.decisions
         columns = {"Decision": table.decision.map(phrases.visible), "Rows": table.rows}
         columns |= {"By a policy line": table.by_rule} if table.by_rule.any() else {}
-        rates = {
-            "Share": table.share,
-            self._predicted: table.predicted_rate,
-            self._true: table.true_rate,
-        }
-        return pd.DataFrame(columns | {name: rate.map(_percent) for name, rate in rates.items()})
+        columns["Share"] = table.share.map(_percent)
+        columns[self._predicted] = table.predicted_rate.map(_percent)
+        columns[self._true] = table.true_rate.map(_percent)
+        return pd.DataFrame(columns)
 
     def panels(self) -> dict[str, tuple[str, str, Callable[[Axes], None]]]:
         """Return each figure's heading, its caption and what draws it, by name."""

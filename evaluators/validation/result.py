@@ -17,11 +17,7 @@ from evaluators.validation.tables import Flagging, effect_of
 from streamrules.data.values import FeatureName, format_measure
 from streamrules.files import write_text
 from streamrules.measures import choices, meanings
-from streamrules.measures.findings import (
-    KINDS,
-    Finding,
-    Rates,
-)
+from streamrules.measures.findings import KINDS, Finding, Rates
 from streamrules.measures.meanings import LEADING
 from streamrules.measures.scored import Estimate
 from streamrules.pickling import picklable
@@ -115,14 +111,13 @@ class Validation:
             or concerns.miscalibration(evidence, self.bands),
             concerns.group_finding(evidence),
         ]
+        has_lapsed = any(map(concerns.is_grave, filter(None, lapses)))
         checked = [
             *(findings or ()),
             *lapses,
             *weak_lines,
             *inequalities,
-            *concerns.input_findings(
-                evidence, has_lapsed=any(map(concerns.is_grave, filter(None, lapses)))
-            ),
+            *concerns.input_findings(evidence, has_lapsed),
             concerns.overlap(evidence, data),
             concerns.lack_of_skill(evidence, estimates),
             choices.loss_finding(saving)
@@ -253,9 +248,8 @@ def _about_skill(result: Validation, evidence: Evidence) -> list[str]:
             majority = (result.accuracy - result.kappa_m) / (1 - result.kappa_m)
             text += f" The commonest class alone has {majority:.1%}."
         return [text]
-    share = (
-        f"{{:.{1 if min(result.mean_probability, result.positive_rate) > 0.002 else 3}%}}".format
-    )
+    decimals = 1 if min(result.mean_probability, result.positive_rate) > 0.002 else 3
+    share = f"{{:.{decimals}%}}".format
     rates = (
         f"It gave {evidence.outcome} a mean chance of {share(result.mean_probability)}, and that "
         f"happened to {likely('positive_rate', share)} of the rows."

@@ -57,9 +57,8 @@ def rules_and_history(card: Any) -> tuple[RuleSet, History | None]:
     if isinstance(card, str | os.PathLike):
         card = load_rules(card) if modelfile.is_card(Path(card)) else modelfile.load(card)
     if not isinstance(card, RuleSet) and recipe_holder(card) is None:
-        raise InputError(
-            f"a card or a rule learner can be validated, but not {type(card).__name__}"
-        )
+        kind = type(card).__name__
+        raise InputError(f"a card or a rule learner can be validated, but not {kind}")
     rules = card if isinstance(card, RuleSet) else card.rules()
     if not rules.has_learned:
         raise InputError("there is nothing to validate: the model has learned nothing")
@@ -169,9 +168,8 @@ class EvidenceReader:
             parts.append(Settled(blocks, self.recipe, self.numeric, until=start).with_places())
         sample = self._sample(itertools.chain(*parts), _MOST_FOR_BOOSTING)
         if sample is None:
-            raise InputError(
-                f"boosting needs earlier rows; give {option('past')} or {option('since')}"
-            )
+            advice = f"give {option('past')} or {option('since')}"
+            raise InputError(f"boosting needs earlier rows; {advice}")
         return replace(sample.block, weights=sample.block.row_weights() * sample.stands_for)
 
     def _measured_rows(self, stream: Stream, counting: Counting) -> Settled:
@@ -251,9 +249,8 @@ def validate(
     segments = arguments.names("segment", segment) or []
     needs_of = functools.partial(Needs.of, short_history=short_history, new_classes=new_classes)
     with recording() as warnings:
-        stream = as_stream(
-            stream_of(source, Expected.to_validate(rules, needs_of(rules)), **options)
-        )
+        expected = Expected.to_validate(rules, needs_of(rules))
+        stream = as_stream(stream_of(source, expected, **options))
         stream, recipe, _ = follow_recipe(
             stream, rules.recipe, keep=segments, features=rules.features()
         )

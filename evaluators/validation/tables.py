@@ -99,11 +99,8 @@ def choose_flagging(evidence: Evidence, capacity: Capacity | None) -> Flagging |
     flagged, words = scored.forecasts >= scored.forecasts[last], "about the tenth of the rows"
     if scored.mean(flagged).value > 2 * TOP_SHARE:  # Very many rows share that score.
         flagged, words = scored.forecasts > scored.forecasts[last], "the few rows"
-    return (
-        Flagging(f"{words} likeliest to have {evidence.outcome}", flagged)
-        if flagged.any()
-        else None
-    )
+    words += f" likeliest to have {evidence.outcome}"
+    return Flagging(words, flagged) if flagged.any() else None
 
 
 def saving(
@@ -117,18 +114,20 @@ def saving(
     if (prices := _prices(evidence)) is None:
         return None
     scored, flagged = evidence.scored, flagging.flagged
-    idle, act = prices[scored.outcomes.astype(int)].T
+    idle, act = prices[:, prices.argmin(axis=1)][scored.outcomes.astype(int)].T
     at_random = scored.mean(flagged).value * (scored.mean(idle - act).value > 0)
     return scored.mean((idle - act) * (flagged - at_random) * scored.weights.sum())
 
 
 def _prices(evidence: Evidence) -> Floats | None:
-    """Return what doing nothing and acting cost, as [is positive, acts], if the costs say so."""
+    """Return any costs of two classes, as [is positive, decision].
+
+    The cheapest decision for a positive row is to act, and that for any other is to stay idle.
+    """
     costs, positive = evidence.card.costs, evidence.positive
     if not costs or len(evidence.classes) != 2 or positive is None:
         return None
-    lines = np.array([costs.line(evidence.classes[place]) for place in (1 - positive, positive)])
-    return np.asarray(lines[:, lines.argmin(axis=1)])
+    return np.array([costs.line(evidence.classes[place]) for place in (1 - positive, positive)])
 
 
 def cutoffs(evidence: Evidence, flagging: Flagging | None) -> pd.DataFrame:
@@ -152,9 +151,8 @@ def cutoffs(evidence: Evidence, flagging: Flagging | None) -> pd.DataFrame:
     table["of_card"] = np.isin(shown, of_card)
     if flagging is None or flagging.capacity is None:
         return table
-    by_capacity = effect_of(flagging, evidence).assign(
-        capacity=flagging.capacity.written, of_card=False
-    )
+    written = flagging.capacity.written
+    by_capacity = effect_of(flagging, evidence).assign(capacity=written, of_card=False)
     return pd.concat([table, by_capacity], ignore_index=True)
 
 
@@ -182,15 +180,14 @@ def _effects(
     evidence: Evidence, flagged: Floats, caught: Floats, *, is_limited: bool
 ) -> pd.DataFrame:
     """Tabulate what follows from flagging so many rows, and catching so many positives."""
-    scored, costs, positive = evidence.scored, evidence.card.costs, evidence.positive
+    scored = evidence.scored
     n_rows, n_positives = scored.weights.sum(), float(scored.weights @ scored.outcomes)
     table = pd.DataFrame({"rows": flagged, "flagged": flagged / n_rows, "caught": caught})
     table = table.assign(precision=table.caught / table.rows, recall=caught * ratio(1, n_positives))
-    if not costs or len(evidence.classes) != 2 or positive is None:
+    if (prices := _prices(evidence)) is None:
         return table
-    if_positive = np.array(costs.line(evidence.classes[positive]))  # by decision
-    if_not = np.array(costs.line(evidence.classes[1 - positive]))
-    act, idle = if_positive.argmin(), if_not.argmin()
+    if_not, if_positive = prices
+    idle, act = prices.argmin(axis=1)
     for_all = n_positives * if_positive + (n_rows - n_positives) * if_not
     of_acting = caught * (if_positive[act] - if_positive[idle])
     of_acting += (flagged - caught) * (if_not[act] - if_not[idle])
@@ -204,16 +201,15 @@ def _effects(
 
 def by_decision(evidence: Evidence) -> pd.DataFrame:
     """Measure the rows that get each decision of a card's design."""
-    card, scored = evidence.card, evidence.scored
+    card = evidence.card
     if not card.blueprint.decision_names:
         return pd.DataFrame()
     places, lines = evidence.decided(evidence.answers, card.classes), []
     is_ruled = sum(evidence.columns.covered(rule) for rule, _ in decisions.overruling(card)) > 0
     for place, name in enumerate(decisions.answers_of(card)):
         if (rows := places == place).any() or name in card.blueprint.decision_names:
-            share, rate = _share_and_rate(evidence, rows)
+            share, rate, predicted = _share_and_rates(evidence, rows)
             counts = (round(evidence.sample.stands_for @ each) for each in (rows, rows & is_ruled))
-            predicted = _share_and_rate(evidence, rows, scored.forecasts)[1]
             lines.append([name, *counts, share, predicted, rate])
     columns = ["decision", "rows", "by_rule", "share", "predicted_rate", "true_rate"]
     return pd.DataFrame(lines, columns=columns)
@@ -272,9 +268,8 @@ def segments(
             relative = table.flagged / table.flagged[~table.too_small].max()
             table.insert(list(table).index("flagged_high") + 1, "flagged_ratio", relative)
         faults = list(_inequalities(name, table[~table.too_small], evidence))
-        tables.append(
-            table.assign(named=table.index.isin([g.name for _, *named in faults for g in named]))
-        )
+        named = [group.name for _, *worst in faults for group in worst]
+        tables.append(table.assign(named=table.index.isin(named)))
         findings += [Finding("segment", name, text) for text, *_ in faults]
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(), findings
 
@@ -348,21 +343,15 @@ def _inequalities(
     excess = (table.true_rate - table.predicted_rate - usual_gap).abs() - allowed
     if excess.max() > 0:
         worst, form = table.iloc[excess.argmax()], ".4g" if evidence.numeric else ".1%"
-        yield (
-            f"where {name} is {worst.value}, it predicts {worst.predicted_rate:{form}}, but the "
-            f"truth is {worst.true_rate:{form}}; {advice}",
-            worst,
-        )
+        seen = f"{worst.predicted_rate:{form}}, but the truth is {worst.true_rate:{form}}"
+        yield f"where {name} is {worst.value}, it predicts {seen}; {advice}", worst
     if "auc" not in table:
         return
     worst = table.iloc[table.auc_high.argmin()]
     usual_auc = np.average(table.auc, weights=table.rows)
     if worst.auc_high < usual_auc - _WORSE_AUC:
-        yield (
-            f"where {name} is {worst.value}, it ranks worse, with an AUC of {worst.auc:.2f} "
-            f"against {usual_auc:.2f} in the average group; {advice}",
-            worst,
-        )
+        seen = f"an AUC of {worst.auc:.2f} against {usual_auc:.2f} in the average group"
+        yield f"where {name} is {worst.value}, it ranks worse, with {seen}; {advice}", worst
     least, most = table.iloc[table.flagged_high.argmin()], table.iloc[table.flagged_low.argmax()]
     if least.flagged_high < _FOUR_FIFTHS * most.flagged_low:
         yield (
@@ -394,11 +383,9 @@ def compare_lines(evidence: Evidence) -> tuple[pd.DataFrame, list[Finding]]:
                 failed.append(place)
             printed = scorer.by_score(line.rules[0].points)
             share = line.rules[0].support if math.isnan(shares[place]) else shares[place]
-            now = _share_and_rate(evidence, rows)
-            predicted = _share_and_rate(evidence, rows, evidence.scored.forecasts)[1]
-            records.append(
-                [feature, line.words, printed, share, rates[place], *now, holds, predicted]
-            )
+            *now, predicted = _share_and_rates(evidence, rows)
+            then = share, rates[place]
+            records.append([feature, line.words, printed, *then, *now, holds, predicted])
         # A line of 0 points fails only by its contrast with others, which then say it better.
         named = [place for place in failed if points[place]] or failed[:1]
         findings += [_weak_line(card, lines[place]) for place in named]
@@ -423,13 +410,12 @@ def _rates_are_of_the_rest(evidence: Evidence) -> bool:
     return abs(1 - population.rate - share) < abs(population.rate - share)
 
 
-def _share_and_rate(
-    evidence: Evidence, rows: Flags, values: Floats | None = None
-) -> tuple[float, float]:
+def _share_and_rates(evidence: Evidence, rows: Flags) -> tuple[float, float, float]:
+    """Return some rows' share of the weight, their true rate, and their predicted rate."""
     scored = evidence.scored
-    weight = float(scored.weights @ rows)
-    total = float((scored.weights * rows) @ (scored.outcomes if values is None else values))
-    return weight / scored.weights.sum(), ratio(total, weight)
+    weight, weights = float(scored.weights @ rows), scored.weights * rows
+    true, predicted = float(weights @ scored.outcomes), float(weights @ scored.forecasts)
+    return weight / scored.weights.sum(), ratio(true, weight), ratio(predicted, weight)
 
 
 def _when_fitted(
@@ -513,7 +499,7 @@ def _rule_records(evidence: Evidence) -> Iterator[list[object]]:
     """Yield the table's lines for rules that are no card, and so claim no points."""
     for rule in evidence.card.merged():
         words = phrases.condition_words(evidence.card, rule.conditions)
-        now = _share_and_rate(evidence, evidence.columns.covered(rule))
+        *now, _ = _share_and_rates(evidence, evidence.columns.covered(rule))
         yield [rule.features, words, math.nan, rule.support, math.nan, *now, True, math.nan]
 
 

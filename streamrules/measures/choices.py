@@ -6,7 +6,7 @@ import numpy as np
 
 from streamrules.data.meaning import position_of, same_value
 from streamrules.data.values import Label, format_measure
-from streamrules.jit.arrays import Floats
+from streamrules.jit.arrays import Floats, Ints
 from streamrules.measures.findings import Finding, Rates
 from streamrules.measures.outcomes import Window
 from streamrules.measures.scored import Estimate
@@ -18,14 +18,19 @@ from streamrules.rules.scoring import Columns
 _LEAST_FLAGGED = 50
 
 
-def prices_of(card: RuleSet, classes: Sequence[Label]) -> Floats:
-    """Return the cost of each of `answers_of` a card that has costs, as [class, answer]."""
-    costs = card.costs
-    assert costs is not None
-    places = [position_of(name, costs.decisions) for name in decisions.answers_of(card)]
-    return np.array(
-        [[0 if n is None else costs.line(y)[n] for n in places] for y in classes], float
-    )
+def costs_by_row(
+    card: RuleSet, classes: Sequence[Label], truths: Ints, decided: Ints, weights: Floats | None
+) -> tuple[Floats, Floats]:
+    """Return what each row's decision costs, and what the best decision for all rows would.
+
+    `truths` are places in `classes`, and `decided` are places in `answers_of` the card.
+    """
+    assert card.costs is not None
+    prices = np.array([card.costs.line(label) for label in classes], float)
+    best_for_all = (np.bincount(truths, weights, len(prices)) @ prices).argmin()
+    places = [position_of(name, card.costs.decisions) for name in decisions.answers_of(card)]
+    by_answer = np.array([[0.0 if n is None else line[n] for n in places] for line in prices])
+    return by_answer[truths, decided], prices[truths, best_for_all]
 
 
 def savings(card: RuleSet, window: Window, cells: Columns) -> Floats | None:
@@ -33,10 +38,8 @@ def savings(card: RuleSet, window: Window, cells: Columns) -> Floats | None:
     if not card.costs or window.positive is None or len(card.classes) != 2:
         return None
     classes = sorted(card.classes, key=lambda label: same_value(label, window.positive))
-    truths = window.outcomes.astype(int)
-    alike = np.array([card.costs.line(label) for label in classes])[truths]
-    paid = prices_of(card, classes)[truths, cells.answers()[0]]
-    return np.asarray(alike[:, alike.sum(axis=0).argmin()] - paid)
+    paid, fixed = costs_by_row(card, classes, window.outcomes.astype(int), cells.answers()[0], None)
+    return fixed - paid
 
 
 def loss_finding(saving: Estimate | None) -> Finding | None:
@@ -61,9 +64,9 @@ def misdirected(card: RuleSet, window: Window, cells: Columns) -> Finding | None
     if rates[0] > rates[1]:
         return None
     widest = max(rules, key=lambda rule: cells.covered(rule).sum())
-    seen = "{} have {outcome}, against {} of all rows".format(
-        *rates.written(0), outcome=phrases.outcome(card, window.positive)
-    )
+    of_flagged, of_all = rates.written(0)
+    outcome = phrases.outcome(card, window.positive)
+    seen = f"{of_flagged} have {outcome}, against {of_all} of all rows"
     text = f"of the rows whose decision is {phrases.category(name)}, {seen}"
     cause = f"check the policy rule {CardScorer(card).words_of(widest)!r}"
     return Finding("loss", None, f"{text}, so random rows would do better; {cause}")

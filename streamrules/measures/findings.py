@@ -83,9 +83,8 @@ class Rates(NamedTuple):
         """Write both as percentages, with enough decimals to show each, and tell them apart."""
         for count in range(decimals, 6):
             first, second = (f"{rate:.{count}%}" for rate in self)
-            if (first != second or self[0] == self[1]) and all(
-                not 0 < rate * 10 ** (count + 2) < 2 for rate in self
-            ):
+            is_too_coarse = any(0 < rate * 10 ** (count + 2) < 2 for rate in self)
+            if (first != second or self.predicted == self.true) and not is_too_coarse:
                 break
         return first, second
 

@@ -66,9 +66,8 @@ def worst_group(
     if window.numeric:  # A few huge errors are no pattern.
         errors = np.clip(observed - expected, *np.quantile(observed - expected, [0.01, 0.99]))
         expected, observed = 0 * errors, errors / (errors.std() or 1)
-    evidence = _evidence(
-        np.array([test.rows for test in tests]), expected, observed, window.numeric
-    )
+    holds = np.array([test.rows for test in tests])
+    evidence = _evidence(holds, expected, observed, window.numeric)
     of_all, n_tests = evidence[0, 0], len(tests)
     single = int(evidence[0].argmax())
     pair = divmod(int(evidence.argmax()), n_tests)
@@ -76,9 +75,8 @@ def worst_group(
     for places, n_tried, to_beat in choices:
         by_luck = special.chdtri(1, _FALSE_ALARM / (n_tried * _DISTINCT_STARTS))
         if evidence[places] > max(by_luck, to_beat + _PLAINER):
-            return _group(
-                [tests[n] for n in dict.fromkeys(places) if n], window, observed - expected
-            )
+            chosen = [tests[n] for n in dict.fromkeys(places) if n]
+            return _group(chosen, window, observed - expected)
     return None
 
 
@@ -96,10 +94,8 @@ def _evidence(holds: Flags, expected: Floats, observed: Floats, numeric: bool) -
             ratio = seen**2 / n_rows
         else:
             promised, seen = promised.clip(1e-6, n_rows - 1e-6), seen.clip(0, n_rows)
-            ratio = 2 * (
-                special.rel_entr(seen, promised)
-                + special.rel_entr(n_rows - seen, n_rows - promised)
-            )
+            of_others = special.rel_entr(n_rows - seen, n_rows - promised)
+            ratio = 2 * (special.rel_entr(seen, promised) + of_others)
         best = np.maximum(best, ratio * (n_rows >= _LEAST_ROWS))
     return best
 
@@ -114,11 +110,8 @@ def _group(tests: list[_Test], window: Window, errors: Floats) -> Group | None:
     if not window.numeric:
         least = min(max(1.5 * min(*rates, 1 - max(rates)), _LEAST_GAP_IF_RARE), _LEAST_GAP)
     is_lasting = errors[rows[-len(rows) // 4 :]].mean() / gap > 1 / 3
-    if (
-        abs(gap) < least
-        or not is_lasting
-        or abs(gap) < part.scored().mean(errors[rows]).margin(0.99)
-    ):
+    is_small = abs(gap) < least or abs(gap) < part.scored().mean(errors[rows]).margin(0.99)
+    if is_small or not is_lasting:
         return None
     if window.numeric:
         seen = "it predicts {} and the truth is {}".format(*map(format_measure, rates))

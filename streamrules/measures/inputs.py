@@ -97,9 +97,8 @@ def _over_lines(card: RuleSet, table: FeatureRanges, usual: Reference) -> Refere
 def _points_at(table: FeatureRanges, value: float) -> float:
     for part in sorted(table.ranges, key=lambda part: part.is_interval):
         if value in part.categories or (part.is_interval and value <= reach(part.high)):
-            return float(
-                part.points[0] + (part.rate[0] * (value - part.low) if part.is_sloped else 0)
-            )
+            rise = part.rate[0] * (value - part.low) if part.is_sloped else 0
+            return float(part.points[0] + rise)
     return 0.0
 
 
@@ -120,9 +119,8 @@ class InputJudge(NamedTuple):
     def broken(self, latest: CountedRows) -> Iterator[Finding]:
         """Yield an alert for each input that is absent, of a new kind, outside, or collapsed."""
         for name, reference in self.references.items():
-            if name in latest.counts and (
-                fault := _fault(reference, FeatureCounts.of(latest.counts[name]))
-            ):
+            counts = latest.counts.get(name)
+            if counts is not None and (fault := _fault(reference, FeatureCounts.of(counts))):
                 kind, seen, usual, size = fault
                 usual = usual and f", {usual} {self.before}"
                 text = f"{self.named(name)} {seen} of {latest.words}{usual}"
@@ -136,13 +134,10 @@ class InputJudge(NamedTuple):
         """
         unit, moves = layout.size_of_points(self.card), {}
         for name, reference in self.references.items():
-            if name not in rows.counts:
+            if (counts := rows.counts.get(name)) is None:
                 continue
-            figures, moved = (
-                reference.figures(rows.counts[name]),
-                reference.moved(rows.counts[name]),
-            )
-            moves[name], limit = moved, limits.get(name, 1.0)
+            figures = reference.figures(counts)
+            moves[name] = moved = reference.moved(counts)
             size = abs(moved) / unit / _LARGE if reference.points else figures.psi / _LARGE_INDEX
             if abs(figures.missing - figures.missing_before) > CHANGED_SHARE:
                 change = f"it is missing in {figures.missing:.0%} of the rows"
@@ -156,19 +151,12 @@ class InputJudge(NamedTuple):
                 continue
             if name in self.card.recipe.derived and abs(moved) < _LARGE * unit:
                 continue  # A date and a history move by their nature.
-            harm = (
-                f"That {self._moving(moved)}"
-                if reference.points
-                else f"Its stability index is {figures.psi:.2f}"
-            )
+            harm = f"Its stability index is {figures.psi:.2f}"
+            if reference.points:
+                harm = f"That {self._moving(moved)}"
             text = f"{self.named(name)} has shifted: in {rows.words} {change} {self.before}. {harm}"
-            yield Finding(
-                "shifted",
-                name,
-                text,
-                ALERT if size > limit else NOTE,
-                size=size if size > 0 else 0.0,
-            )
+            level = ALERT if size > limits.get(name, 1.0) else NOTE
+            yield Finding("shifted", name, text, level, size=size if size > 0 else 0.0)
         size = abs(total := sum(moves.values())) / unit / _LARGE
         if size > limits.get("", 1.0) and max(map(abs, moves.values())) < _LARGE * unit:
             text = f"in {rows.words}, several inputs have shifted"
@@ -192,40 +180,27 @@ def _fault(usual: Reference, now: FeatureCounts) -> tuple[str, str, str, float] 
     n_present = now.by_bin.sum()
     missing = now.missing / (n_present + now.missing)
     is_rare = usual.missing <= (0.5 if usual.is_steady is False else 0.95)
-    if (missing >= 1 - (1 - _ALL) * (1 - usual.missing) and is_rare) or (
-        usual.is_steady and missing > usual.missing + 0.5
-    ):
+    is_gone = is_rare and missing >= 1 - (1 - _ALL) * (1 - usual.missing)
+    if is_gone or (usual.is_steady and missing > usual.missing + 0.5):
         return "missing", f"is missing in {missing:.0%}", f"against {usual.missing:.0%}", missing
     if n_present < 10 * _LEAST_STRAYS and not now.outside:
         return None
-    if (unseen := now.unseen / n_present) > min(
-        usual.unknown + 0.5, _ALL
-    ) and usual.unknown < _MOST:
+    unseen = now.unseen / n_present
+    if unseen > min(usual.unknown + 0.5, _ALL) and usual.unknown < _MOST:
         return "unseen", f"has a category that is new to the rules in {unseen:.0%}", "", unseen
     if now.outside >= max(_LEAST_STRAYS, _STRAYS * now.nonzero):
         low, high = map(format_measure, usual.span)
         is_high = now.by_bin.cumsum().sum() / n_present < np.cumsum(usual.shares).sum()
         side = "above" if is_high else "below"
         seen = f"is far {side} its usual values in {now.outside / n_present:.0%}"
-        return (
-            "outside",
-            seen,
-            f"against a range of about {low} to {high}",
-            now.outside / now.nonzero,
-        )
+        before = f"against a range of about {low} to {high}"
+        return "outside", seen, before, now.outside / now.nonzero
     line = int(now.by_bin.argmax())
+    n_in_line, share = now.by_bin[line], usual.shares[line]
     is_diverse = now.distinct > _STRAYS * n_present
     may_collapse = is_diverse if usual.is_steady is None else usual.is_steady
-    is_beyond_luck = (
-        special.bdtr(n_present * (1 - _ALL) // 1, int(n_present), 1 - min(usual.shares[line], 1))
-        < 1e-9
-    )
-    if (
-        may_collapse
-        and now.by_bin[line] >= _ALL * n_present
-        and usual.shares[line] <= _MOST
-        and is_beyond_luck
-    ):
-        seen = f"has collapsed: it is {usual.bin_words(line)} in {now.by_bin[line] / n_present:.0%}"
-        return "collapsed", seen, f"against {usual.shares[line]:.0%}", 1.0
+    by_luck = special.bdtr(n_present * (1 - _ALL) // 1, int(n_present), 1 - min(share, 1))
+    if may_collapse and n_in_line >= _ALL * n_present and share <= _MOST and by_luck < 1e-9:
+        seen = f"has collapsed: it is {usual.bin_words(line)} in {n_in_line / n_present:.0%}"
+        return "collapsed", seen, f"against {share:.0%}", 1.0
     return None

@@ -77,11 +77,6 @@ def title(measure: str) -> str:
     return MEASURES[measure][0] if measure in MEASURES else measure
 
 
-def meaning(measure: str) -> str:
-    """Return a sentence that explains a measure, or nothing for one that is not ours."""
-    return MEASURES[measure][1] if measure in MEASURES else ""
-
-
 def is_improvement(measure: str, low: float, high: float) -> bool | None:
     """Tell whether a change with this interval is for the better, or None if it may be chance."""
     if not (low > 0 or high < 0):
@@ -112,11 +107,10 @@ def measures_table(
     """
     names = list(next(iter(columns.values())))
     cells: list[tuple[str, list[object]]] = [("Measure", [title(name) for name in names])]
-    cells += [
-        (heading, [column.get(name, "") for name in names]) for heading, column in columns.items()
-    ]
-    if explanation:
-        cells.append((explanation, [meaning(name) for name in names]))
+    for heading, column in columns.items():
+        cells.append((heading, [column.get(name, "") for name in names]))
+    if explanation:  # A measure that is not ours has none.
+        cells.append((explanation, [MEASURES[n][1] if n in MEASURES else "" for n in names]))
     filled = [pd.Series(column, name=heading) for heading, column in cells if {*column} - {""}]
     return pd.concat(filled, axis="columns") if filled else pd.DataFrame()
 

@@ -137,11 +137,8 @@ def staleness(window: Window, usual: Mapping[str, float], factor: float = 1.0) -
         most, names = 1 + _WORSE * factor, usual.keys() & {"rmse", "mae"}
         # Errors grow with the target's own spread, in a storm say, though the ranking holds.
         has_skill = now.get("r2", 0) > max(usual.get("r2", 0), 0) / 2
-        if (
-            has_skill
-            or "rmse" not in names
-            or not all(now.get(n, 0) > most * usual[n] for n in names)
-        ):
+        has_grown = "rmse" in names and all(now.get(n, 0) > most * usual[n] for n in names)
+        if has_skill or not has_grown:
             return None
         error, usual_error = format_measure(now["rmse"]), format_measure(usual["rmse"])
         size = now["rmse"] / (usual["rmse"] or 1) / (1 + _WORSE)

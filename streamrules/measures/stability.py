@@ -194,9 +194,8 @@ class Reference:
     def bin_words(self, place: int) -> str:
         """Word one of the bins."""
         if self.edges is None:
-            return (self.words or [*map(repr, self.categories), "one of its rarer categories"])[
-                place
-            ]
+            words = self.words or [*map(repr, self.categories), "one of its rarer categories"]
+            return words[place]
         ends = [f"over {_written(edge)}" for edge in self.edges[:place][-1:]]
         ends += [f"at most {_written(edge)}" for edge in self.edges[place : place + 1]]
         return " and ".join(ends) or "filled in"
@@ -244,9 +243,7 @@ class Stability:
     def __init__(
         self, references: Mapping[FeatureName, Reference] | None = None, parts_recent: bool = False
     ) -> None:
-        self._parts_recent = (
-            parts_recent  # Whether the last rows of a list get a part of their own.
-        )
+        self._parts_recent = parts_recent  # Whether a list's last rows get a part of their own.
         self.references = dict(references or {})
         self.parts: deque[BinCounts] = deque()  # They make up the latest window.
         self.rows = 0  # in those
