@@ -173,11 +173,11 @@ def _leaks(sample: Sample, features: list[FeatureName], sure: bool) -> Iterator[
     for feature in features if sides else ():
         column = sample.block.columns[feature]
         symptom = _leak_by_gaps(not_missing(column), sides)
-        if not symptom and sample.numeric:
-            symptom = _leak_by_order(_bins(column), numbers_of(sample.block))
-        elif not symptom:
-            symptom = _leak_by_value(_bins(column), sides, sample.stands_for, sure)
-        symptom = symptom or (None if sample.numeric else _leak_by_absence(column, sides))
+        if sample.numeric:
+            symptom = symptom or _leak_by_order(_bins(column), numbers_of(sample.block))
+        else:
+            symptom = symptom or _leak_by_value(_bins(column), sides, sample.stands_for, sure)
+            symptom = symptom or _leak_by_absence(column, sides)
         if symptom:
             advice = f"unless it is known when a row is asked, say {option('drop', [feature])}"
             text = f"column {feature!r} may give the outcome away: {symptom}; {advice}"
@@ -228,10 +228,8 @@ def _leak_by_value(bins: Ints, sides: _Sides, stands_for: Floats, sure: bool) ->
     share = pure[hits].mean()
     if has_many or pure.sum() < _LEAST_ROWS or share < _MUCH_OF_A_CLASS or strays > _STRAYS:
         return None
-    return (
-        f"{share:.0%} of the rows whose outcome is {rarest} have values that hardly any other row "
-        "has"
-    )
+    rows = f"{share:.0%} of the rows whose outcome is {rarest}"
+    return f"{rows} have values that hardly any other row has"
 
 
 def _leak_by_absence(column: Column, sides: _Sides) -> str | None:

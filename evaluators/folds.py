@@ -49,7 +49,7 @@ class Folds(Comparison):
     @property
     def recovery(self) -> pd.DataFrame:
         """For each known drift, the drop of the mean curve and the rows needed to recover."""
-        return recovery_frame(self.windows.rename(columns={"r2": "accuracy"}), self.spans)
+        return recovery_frame(self.windows, self.spans)
 
     def plot(self, measure: str = "accuracy", **options: Any) -> Axes:
         """Draw the mean curve, unless `learners` names folds; see `Comparison.plot`."""

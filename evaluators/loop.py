@@ -95,13 +95,12 @@ class Scorer(Protocol):
 
 
 class Task(Protocol):
-    """What is predicted. `mark` finds the truth of a batch, once for all of its scorers."""
+    """What is predicted. `mark` finds a batch's truth and weights, once for all its scorers."""
 
     numeric: bool
     unlabelled: int
 
-    def mark(self, batch: Batch, unscored: slice | Flags) -> object: ...
-    def weights(self, truth: Any) -> Floats: ...
+    def mark(self, batch: Batch, unscored: slice | Flags) -> tuple[object, Floats]: ...
     def scorer(self, metrics: object) -> Scorer: ...
     def traps(self) -> Iterable[Finding | None]: ...
     def outcome_order(self) -> Finding | None: ...
@@ -135,16 +134,16 @@ class Run:
         with bar as advance, recording() as self._warned, stopwatch.running():
             for name, learner in self.learners.items():
                 scorer = task.scorer(metrics if len(self.learners) == 1 else copy.deepcopy(metrics))
-                runs[name] = LearnerRun(
-                    BatchRunner(learner, task.numeric), scorer, stopwatch, history
-                )
+                runner = BatchRunner(learner, task.numeric)
+                runs[name] = LearnerRun(runner, scorer, stopwatch, history)
             for batch in self.schedule.batches(chunks):
                 rows, ends = batch.test, self.windows.ends(batch.test, row)
                 unscored = self.design.unscored(row, len(rows), warmup)
-                truth = task.mark(batch, self.schedule.unscored(rows, unscored))
+                truth, weights = task.mark(batch, self.schedule.unscored(rows, unscored))
                 dealt = zip(runs, self.design.dealt(batch, len(runs)), strict=True)
-                scoring = truth, task.weights(truth), ends
-                answers = {name: runs[name].take(part, *scoring) for name, part in dealt}
+                answers = {
+                    name: runs[name].take(part, truth, weights, ends) for name, part in dealt
+                }
                 for observer in filter(None, [on_answers, self._stability]):
                     observer(rows, answers)
                 if self._checks and isinstance(rows, Block):

@@ -121,6 +121,12 @@ class Evaluation(abc.ABC):
         return self._detection.false_alarms if self._detection else math.nan
 
     @cached_property
+    def recovery(self) -> pd.DataFrame:
+        """For each known drift, the drop in accuracy or R², and the rows needed to recover."""
+        frame = drifts.recovery_frame(self.windows, self.spans)
+        return frame.assign(detection_delay=self._detection.delays) if self._detection else frame
+
+    @cached_property
     def changes(self) -> pd.DataFrame:
         """The rules that came, went or changed between snapshots. This needs `history=True`."""
         return drifts.changes_along(self.history)
@@ -130,6 +136,10 @@ class Evaluation(abc.ABC):
         """What happened to each rule, in order of time. This needs `history`."""
         log = self._checked_log()
         return log.drop(columns=["verdict"] if (log["member"] > 1).any() else ["verdict", "member"])
+
+    def plot(self, measure: str = "accuracy", *, ax: Axes | None = None, **options: Any) -> Axes:
+        """Draw a column of `windows` along the stream; see `Comparison.plot`."""
+        return Comparison({self.name: self}).plot(measure, ax=ax, **options)
 
     def plot_rules(self, n: int = 12, *, width: float | None = None) -> Axes:
         """Draw the lives of the `n` chief rules under the curve, and return their axes.
@@ -176,10 +186,6 @@ class Evaluation(abc.ABC):
             line |= {name: getattr(self, name) for name in DETECTION_MEASURES[1:]}
         line |= {"rule_coverage": self.rule_coverage, "rule_length": self.rule_length}
         return line | {"rules": self.rules, "seconds": self.seconds, "unanswered": self.unanswered}
-
-    def _recovery(self, windows: pd.DataFrame) -> pd.DataFrame:
-        frame = drifts.recovery_frame(windows, self.spans)
-        return frame.assign(detection_delay=self._detection.delays) if self._detection else frame
 
     def _with_time_and_size(self, windows: pd.DataFrame) -> pd.DataFrame:
         if self.times is not None and "time" not in windows:
@@ -268,15 +274,6 @@ class Result(Evaluation):
         """Mean confidence against accuracy, in ten bins of confidence."""
         return self._counts.calibration_frame()
 
-    @cached_property
-    def recovery(self) -> pd.DataFrame:
-        """For each known drift, the drop in accuracy and the rows needed to recover."""
-        return self._recovery(self.windows)
-
-    def plot(self, measure: str = "accuracy", *, ax: Axes | None = None, **options: Any) -> Axes:
-        """Draw a column of `windows` along the stream; see `Comparison.plot`."""
-        return Comparison({self.name: self}).plot(measure, ax=ax, **options)
-
     def headline(self) -> dict[str, float | None]:
         """Return the main measures. Those of ranking come first if one class is rare."""
         # pandas prints the two ends of a wide table, so the less usual measures go between them.
@@ -344,15 +341,6 @@ class RegressionResult(Evaluation):
     def windows(self) -> pd.DataFrame:
         """The measures of each window, with the row and any time at which it ends."""
         return self._with_time_and_size(pd.DataFrame(self.lines))
-
-    @cached_property
-    def recovery(self) -> pd.DataFrame:
-        """For each known drift, the drop in R² and the rows needed to recover."""
-        return self._recovery(self.windows.rename(columns={"r2": "accuracy"}))
-
-    def plot(self, measure: str = "rmse", *, ax: Axes | None = None, **options: Any) -> Axes:
-        """Draw a column of `windows` along the stream; see `Comparison.plot`."""
-        return Comparison({self.name: self}).plot(measure, ax=ax, **options)
 
     def headline(self) -> dict[str, float | None]:
         return {name: getattr(self, name) for name in REGRESSION_MEASURES} | self._closing_columns()

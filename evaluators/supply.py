@@ -121,8 +121,8 @@ def _without_copies(blocks: Iterable[Any]) -> Iterator[Chunk]:
 def _checked_for(learners: Iterable[object], chunks: Iterable[Chunk]) -> Iterator[Chunk]:
     """Yield chunks, unless the columns of the first show that a learner misspells a feature."""
     for number, chunk in enumerate(chunks):
-        for learner in learners if number == 0 else ():
-            if isinstance(chunk, Block):
+        if number == 0 and isinstance(chunk, Block):
+            for learner in learners:
                 check_named(learner, chunk.columns)
         yield chunk
 
@@ -211,9 +211,8 @@ class RowSupply:
             for name, recipe in itertools.product(OPTIONS, recipes):
                 was, now = getattr(recipe, name), stated.get(name, ())
                 if {*was} - {*now} if isinstance(was, tuple) else was is not None and now == ():
-                    raise InputError(
-                        f"{cause}; give `read` their {option(name)}, or run each alone"
-                    )
+                    advice = f"give `read` their {option(name)}, or run each alone"
+                    raise InputError(f"{cause}; {advice}")
             warn(f"{cause}, and those that are given now take their place")
         return recipes.pop() if len(recipes) == 1 else NO_RECIPE
 

@@ -4,17 +4,8 @@ from typing import TYPE_CHECKING
 
 from streamrules.lazy import lazy_names
 
-_NAMES = (
-    "Bookings",
-    "Discretized",
-    "Drift",
-    "Imbalance",
-    "Mislabel",
-    "Monotone",
-    "Noisy",
-    "SEA",
-    "Shop",
-)
+_NAMES = "Bookings Discretized Drift Imbalance Mislabel Monotone Noisy SEA Shop"
+_HOMES = {f".{name.lower()}": name for name in _NAMES.split()}
 
 if TYPE_CHECKING:
     from generators.bookings import Bookings as Bookings
@@ -27,4 +18,4 @@ if TYPE_CHECKING:
     from generators.sea import SEA as SEA
     from generators.shop import Shop as Shop
 else:
-    __all__, __getattr__, __dir__ = lazy_names(__name__, {f".{n.lower()}": n for n in _NAMES})
+    __all__, __getattr__, __dir__ = lazy_names(__name__, _HOMES)

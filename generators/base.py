@@ -46,9 +46,8 @@ def replayable(source: Source, seed: int) -> Iterable[Example]:
         from streamrules.data.tables import is_table  # These need pandas, which loads slowly.
         from streamrules.readers.read import read
 
-        stream = (
-            read(source) if isinstance(source, str | os.PathLike) or is_table(source) else source
-        )
+        if isinstance(source, str | os.PathLike) or is_table(source):
+            stream = read(source)
     if not isinstance(stream, Iterable) or isinstance(stream, Iterator | Mapping):
         raise InputError(
             f"a {type(stream).__name__} cannot be replayed; give a stream, a list, a table or the "

@@ -101,10 +101,8 @@ class DataFile:
     def fingerprint(self) -> object:
         """The file's content and settings, wherever it lies."""
         reading = {n: option for n, option in self.options.stated().items() if n not in COMPANIONS}
-        if self.options.events:
-            reading["events"] = [
-                table.to_dict() | {"source": None} for table in self.options.events
-            ]
+        if tables := self.options.events:
+            reading["events"] = [table.to_dict() | {"source": None} for table in tables]
         return [self.digest, repr(reading), *(repr(getattr(self, name)) for name in PREPARING)]
 
     def __getstate__(self) -> dict[str, object]:
@@ -199,11 +197,9 @@ def written(kind: plugins.Kind, blueprint: Blueprint, seed: int) -> str:
 def fingerprint_of(kind: plugins.Kind, blueprint: Blueprint) -> object:
     """Describe a blueprint, and the code of each plugin that it names."""
     specs = list(parts_of(blueprint, Spec))
-    selectors = filter(
-        plugins.names_a_module, (str(spec.arguments.get("select")) for spec in specs)
-    )
-    digests = [_plugin_digest(kind, name) for name in (*(spec.name for spec in specs), *selectors)]
-    return [described(blueprint), digests]
+    selectors = (str(spec.arguments.get("select")) for spec in specs)
+    names = [*(spec.name for spec in specs), *filter(plugins.names_a_module, selectors)]
+    return [described(blueprint), [_plugin_digest(kind, name) for name in names]]
 
 
 def _plugin_digest(kind: plugins.Kind, name: str) -> str:

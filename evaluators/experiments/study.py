@@ -261,13 +261,10 @@ class Study:
 
     def _repr_html_(self) -> str:
         if settings := self.settings:
-            parts = settings.items()
-            return "".join(
-                f"<h4>With {escape(name)}</h4>{part._repr_html_()}" for name, part in parts
-            )
-        return "".join(
-            drawing.notebook_table(cells, name) for name, cells in self._printed_tables()
-        )
+            parts = [f"<h4>With {escape(n)}</h4>{s._repr_html_()}" for n, s in settings.items()]
+        else:
+            parts = [drawing.notebook_table(cells, name) for name, cells in self._printed_tables()]
+        return "".join(parts)
 
     def _printed_tables(self) -> Iterator[tuple[str, pd.DataFrame]]:
         """Yield each reported measure with its means, and their deviations over the seeds."""
@@ -318,7 +315,6 @@ class Study:
         return shown[0]
 
     def _axes(self, ax: Axes | None, width: float | None) -> Axes:
-
         return ax or drawing.shown_axes(figure_size(width or self._presentation.width))
 
     def _drawn(self, learners: Iterable[str] | None) -> list[str]:

@@ -71,9 +71,7 @@ def draw(result: Evaluation, n: int, width: float, is_shown: bool = True) -> Axe
         _draw_scores(curve.figure.add_subplot(grid[1], sharex=curve), scores, result)
     ax.set(ylim=(max(len(lives), 1) - 0.6, -0.8), yticks=[], xlim=curve.get_xlim())
     verdicts = list(result.rule_log["verdict"].dropna().unique())
-    colours = {
-        verdicts[i]: COLOURS[k % len(COLOURS)] for k, i in enumerate(display_order(verdicts))
-    }
+    colours = dict(zip((verdicts[i] for i in display_order(verdicts)), itertools.cycle(COLOURS)))
     for lane, life in enumerate(lives):
         _draw_life(ax, lane, life, result.windows, colours)
     for line in curve.lines:

@@ -80,11 +80,8 @@ def _sentence(result: Result | RegressionResult) -> str:
         f"{result.name} was right for {result.accuracy:.1%} of the rows, and the commonest class "
         f"so far for {result.baselines['majority']:.1%}."
     )
-    if _has_ranking(result):
-        text += (
-            f" It ranked {result.positive} with an AUC of {result.auc:.3f}, where chance has 0.5."
-        )
-    return text
+    ranking = f"It ranked {result.positive} with an AUC of {result.auc:.3f}, where chance has 0.5."
+    return f"{text} {ranking}" if _has_ranking(result) else text
 
 
 def _has_ranking(result: Result | RegressionResult) -> bool:
@@ -130,9 +127,7 @@ def _section(result: Result | RegressionResult) -> dict[str, object]:
         return section
     final = result.history[max(result.history)]
     members = final.by_title() if isinstance(final, EnsembleRules) else {"": final}
-    section["rule_sets"] = {
-        name: page.section(each, _RULES_SHOWN) for name, each in members.items()
-    }
+    section["rule_sets"] = {name: page.section(members[name], _RULES_SHOWN) for name in members}
     if result.rule_log is not None:
         with drawing.in_readers_fonts():
             picture = lives.draw(result, _EVENTS_SHOWN, FIGURE_SIZE[0], is_shown=False).figure

@@ -97,8 +97,8 @@ class Classification:
         self._outcome_order = OutcomeOrder(self.schedule.timing, learns=True)
         self._warning_of_weights: str | None = None
 
-    def mark(self, batch: Batch, unscored: slice | Flags) -> Records:
-        """Return the batch's outcomes, of which the `unscored` have no weight."""
+    def mark(self, batch: Batch, unscored: slice | Flags) -> tuple[Records, Floats]:
+        """Return the batch's outcomes and their weights, which are 0 for the `unscored`."""
         rows = batch.test
         if self._is_first_batch:
             self._check_first(rows)
@@ -109,10 +109,7 @@ class Classification:
         self._class_order.observe(self._baselines.codes, len(self.true_classes), rows.stamps)
         self._outcome_order.observe(self._baselines.codes, rows.stamps)
         outcomes["weight"][unscored] = 0
-        return outcomes
-
-    def weights(self, truth: Records) -> Floats:
-        return truth["weight"]
+        return outcomes, outcomes["weight"]
 
     def scorer(self, metrics: object) -> "Tally":
         return Tally(self, metrics)

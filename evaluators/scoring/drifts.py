@@ -56,8 +56,8 @@ def spans_of(drifts: Sequence[int], widths: Sequence[int]) -> list[Span]:
 
 
 def recovery_frame(windows: pd.DataFrame, spans: Sequence[Span]) -> pd.DataFrame:
-    """Return for each drift the accuracy before it, the drop, and the rows needed to recover."""
-    ends, accuracy = windows["row"], windows["accuracy"]
+    """Return for each drift the accuracy or R² before it, the drop, and the rows to recover."""
+    ends, accuracy = windows["row"], windows["r2" if "r2" in windows else "accuracy"]
     starts = ends.shift(fill_value=0)
     lines = []
     for i, (span, following) in enumerate(zip(spans, _next_beginnings(spans), strict=False)):

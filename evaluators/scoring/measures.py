@@ -175,11 +175,8 @@ class Counts:
             **rates,
         }
         for others in (self.lines, self.two_class.windows if self.two_class else {}):
-            columns |= {
-                name: values
-                for name, values in others.items()
-                if name not in (*columns, *SUMS, "chance")
-            }
+            left_out = {*columns, *SUMS, "chance"}
+            columns |= {name: values for name, values in others.items() if name not in left_out}
         return pd.DataFrame(columns)
 
     def confusion_frame(self) -> pd.DataFrame:

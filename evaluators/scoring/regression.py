@@ -35,17 +35,14 @@ class Regression:
         self._weight = self._total = 0.0
         self._latest = math.nan
 
-    def mark(self, batch: Batch, unscored: slice | Flags) -> Truth:
+    def mark(self, batch: Batch, unscored: slice | Flags) -> tuple[Truth, Floats]:
         targets = self._targets(batch.test)
         learned = targets if batch.train is batch.test else numbers_of(batch.train)
         weights = np.where(np.isnan(targets), 0.0, batch.test.row_weights())
         weights[unscored] = 0
         self._rows += len(targets)
         self.unlabelled += int(np.isnan(targets).sum())
-        return Truth(targets, weights, self._guesses(batch, learned))
-
-    def weights(self, truth: Truth) -> Floats:
-        return truth.weights
+        return Truth(targets, weights, self._guesses(batch, learned)), weights
 
     def scorer(self, metrics: object) -> "ErrorTally":
         return ErrorTally(metrics)
@@ -87,9 +84,9 @@ class ErrorTally:
         self._extras = ExtraMetrics(metrics)
         self._origin = math.nan
         self._rows = self._unanswered = 0
-        self._window = np.zeros(1)  # It widens to hold each of the sums.
         no_guesses = dict.fromkeys([formulas.MODEL, *BASELINES], none := np.zeros(0))
         self._sum_names = list(formulas.error_parts(none, no_guesses, 0, np.zeros((0, 2))))
+        self._window = np.zeros(len(self._sum_names))
         self._closed: list[Floats] = []
         self._lines: list[dict[str, float]] = []
 
@@ -102,7 +99,6 @@ class ErrorTally:
             self._origin = targets[answered.argmax()]
         guesses = {formulas.MODEL: answers.values, **truth.guesses}
         parts = formulas.error_parts(targets, guesses, self._origin, answers.intervals)
-        self._sum_names = list(parts)
         with np.errstate(all="ignore"):
             self._parts = np.where(answered, np.array([*parts.values()]) * truth.weights, 0.0)
         if self._extras.by_name:
@@ -110,14 +106,14 @@ class ErrorTally:
 
     def score(self, start: int, stop: int) -> None:
         with np.errstate(all="ignore"):
-            self._window = self._window + self._parts[:, start:stop].sum(axis=1)
+            self._window += self._parts[:, start:stop].sum(axis=1)
         if self._extras.by_name:
             self._extras.update_numbers(self._for_extras[start:stop])
 
     def close_window(self, row: int, rules: float, seconds: float, *, short: bool) -> None:
         self._lines.append({"row": row, "rules": rules, "seconds": seconds} | self._extras.values())
-        self._closed.append(np.broadcast_to(self._window, len(self._sum_names)))
-        self._window = np.zeros(1)
+        self._closed.append(self._window)
+        self._window = np.zeros_like(self._window)
 
     def summary(self, has_probabilities: bool) -> dict[str, Any]:
         """Return those fields of a `RegressionResult` that come from the answers."""

@@ -58,9 +58,8 @@ def directions_of(metrics: object) -> dict[str, bool]:
 def _named(metrics: object) -> dict[str, Any]:
     if isinstance(metrics, Mapping):
         if taken := [name for name in metrics if name in _RESERVED]:
-            raise InputError(
-                f"{taken[0]!r} names a built-in measure; give that metric another name"
-            )
+            advice = "give that metric another name"
+            raise InputError(f"{taken[0]!r} names a built-in measure; {advice}")
         return {str(name): _checked(metric) for name, metric in metrics.items()}
     named: dict[str, Any] = {}
     for metric in _flattened(metrics):

@@ -29,9 +29,8 @@ _FORMATS = {
 def shown_columns(table: pd.DataFrame, result: Evaluation) -> pd.DataFrame:
     """Keep the measures that suit a result's stream, and all that the user asked for."""
     hidden = _HIDDEN_IF_RARE if is_rare(result.positive_rate) else _HIDDEN_IF_COMMON
-    kept = [
-        name for name in table if name not in (*hidden, *LAST_COLUMNS) or name in result.metrics
-    ]
+    hidden_or_last = {*hidden, *LAST_COLUMNS} - result.metrics.keys()
+    kept = [name for name in table if name not in hidden_or_last]
     return table[[*kept, *LAST_COLUMNS]].dropna(axis="columns", how="all")
 
 
