@@ -70,10 +70,7 @@ def _widen_scorecard(state: dict[str, Any], blank: Any) -> None:
         return
     # Format 1 has no lasting member, sample or blend. `_with_lasting_member` fills these in.
     filters["weights"] = np.concatenate([filters["weights"], np.zeros_like(filters["weights"][:1])])
-    card["recent"] |= {
-        "targets": blank.card.recent.targets,
-        "forecasts": blank.card.recent.forecasts,
-    }
+    card["recent"].update(targets=blank.card.recent.targets, forecasts=blank.card.recent.forecasts)
     state.update(sample=blank.sample.to_saved(), blend=blank.blend.to_saved())
 
 
@@ -93,7 +90,6 @@ def _with_lasting_member(state: Any) -> Any:
         cutoffs = slice(len(card.ranked))
         card.filters.weights[-1, :, cutoffs] = card.filters.weights[0, :, cutoffs]
     state = sample.restarted(state.replace(blend=blend))
-    state.sample.seen[:] = np.bincount(
-        state.sample.labels[: sample.size(state)], minlength=len(state.sample.seen)
-    )
+    labels = state.sample.labels[: sample.size(state)]
+    state.sample.seen[:] = np.bincount(labels, minlength=len(state.sample.seen))
     return state

@@ -105,15 +105,8 @@ def _block(_item: Any, state: _Attributes) -> _Attributes:
 
 def _counts(_item: Any, state: _Attributes) -> _Attributes:
     """Add the weight of the answered rows. Release 1 averaged its log loss over all the rows."""
-    sums, lines = state["sums"], state["lines"]
-    return state | {
-        "sums": {"answered": sums["weight"], **sums},
-        "lines": {"answered": lines["weight"], **lines},
-    }
-
-
-def _evaluation(_item: Any, state: _Attributes) -> _Attributes:
-    return {"alarms": [], **state}
+    parts = ("sums", "lines")
+    return state | {part: {"answered": state[part]["weight"], **state[part]} for part in parts}
 
 
 def _schema(_item: Any, state: _Attributes) -> _Attributes:
@@ -159,7 +152,7 @@ _REPAIRS = {
     "CardEstimator": _adding(lines=None),
     "Counts": _counts,
     "Discretizer": _discretizer,
-    "Evaluation": _evaluation,
+    "Evaluation": lambda _item, state: {"alarms": [], **state},
     "KernelLearner": _learner,
     "Schema": _schema,
     "Study": studies.upgraded_pickle,

@@ -33,7 +33,7 @@ from streamrules.serving.starting import open_engine
 from streamrules.serving.store import schema
 from streamrules.serving.watching.monitor import Feed
 
-_KEPT = ("learned", "timed_out", "expired", "lines", "monitor")
+_KEPT = ("learned", "timed_out", "expired", "lines")
 _Json = dict[str, Any]
 
 
@@ -56,6 +56,16 @@ def upgrade_store(database: Database, terms: schema.StoreTerms) -> None:
         state.setdefault("came", state.get("feed", {}).get("row_came") or math.inf)
     schema.set_fact(database, "state", state)
     schema.set_fact(database, "terms", terms.to_saved())
+    schema.set_fact(database, "monitor", _without_counts(schema.fact(database, "monitor")))
+
+
+def _without_counts(monitor: _Json) -> _Json:
+    """Drop what a monitor of release 3 counted over other bins."""
+    if "was_fitted" not in monitor:
+        return monitor
+    outdated = {"latest_features", "latest_score", "week", "rows", "scores"}
+    outdated |= {"features", "score"} if monitor["was_fitted"] else set()
+    return {name: monitor[name] for name in monitor if name not in outdated}
 
 
 def copy_files(model: Path, copy: Path) -> None:
@@ -97,9 +107,8 @@ def _converted(path: Path, model: Any, extra: _Json) -> tuple[Any, _Json]:
         return model, extra | {"waiting": room.to_saved(), "service": old | {"epoch": None}}
     if "release_2" in old:
         service_2.restore_timing(model, old["release_2"])
-    labelled = {
-        name: list(old.get("labelled", {}).get(name, ())) for name in ("id", "label", "digest")
-    }
+    ids = old.get("labelled", {})
+    labelled = {name: list(ids.get(name, ())) for name in ("id", "label", "digest")}
     entries, shelved = _read_journal(path, old, room, labelled)
     _inherit(path, old, room, shelved)
     learner = innermost(model)
@@ -108,15 +117,14 @@ def _converted(path: Path, model: Any, extra: _Json) -> tuple[Any, _Json]:
     monitor = old.get("monitor", {})
     saved = {name: old[name] for name in _KEPT if name in old} | {
         "version": VERSION,
+        "monitor": _without_counts(monitor),
         "labelled": labelled | {"time": [None] * len(labelled["id"])},
         "feed": monitor.get("feed", {"rows": monitor.get("asked", 0)}),
     }
     extra = extra | {"waiting": room.to_saved(), "service": saved}
-    return (
-        _replayed(path, model, extra, entries, old.get("max_waiting"))
-        if entries
-        else (model, extra)
-    )
+    if entries:
+        return _replayed(path, model, extra, entries, old.get("max_waiting"))
+    return model, extra
 
 
 def _read_journal(
@@ -128,18 +136,15 @@ def _read_journal(
     """
     journal, expected = _files_beside(path)[0], old.get("shelves", {})
     if not journal.exists():
-        if expected.get("waiting"):
-            cause = (
-                f"{expected['waiting']:,} of the rows that wait for {path} are in {journal.name}"
-            )
+        if n_shelved := expected.get("waiting"):
+            cause = f"{n_shelved:,} of the rows that wait for {path} are in {journal.name}"
             raise InputError(f"{cause}, which is not there; put it back")
         if old.get("running"):
             warn(f"{path} was copied from a running service, and has its labels until then")
         return [], []
     with Database.snapshot(journal) as database:
-        owner = "owner" in database.tables() and database.first(
-            "SELECT name, checkpoint FROM owner"
-        )
+        query = "SELECT name, checkpoint FROM owner"
+        owner = "owner" in database.tables() and database.first(query)
         name, checkpoint = owner or ("", 0)
         is_own = name == expected.get("name") and checkpoint <= expected["checkpoint"]
         mark = expected["checkpoint"] if is_own else checkpoint
@@ -149,9 +154,8 @@ def _read_journal(
             records = [(key, *body.values()) for key, body in _shelf(database, "labelled", mark)]
             for field, column in zip(labelled, zip(*records, strict=True), strict=False):
                 labelled[field][:0] = column
-        is_foreign = database.first(
-            "SELECT 1 FROM entries WHERE session IS NOT ?", [old.get("session")]
-        )
+        query = "SELECT 1 FROM entries WHERE session IS NOT ?"
+        is_foreign = database.first(query, [old.get("session")])
         if is_foreign or (rows and not (is_own or _files_beside(path)[1].exists())):
             raise InputError(
                 f"{journal} holds labels for another model than {path}; put that model back, or "
@@ -181,11 +185,8 @@ def _inherit(path: Path, old: _Json, room: WaitingRoom, shelved: list[WaitingRow
         return
     try:
         kept = json.loads(apart.read_bytes())
-        session, stamp, earlier = (
-            kept["session"],
-            kept["stamp"],
-            WaitingRoom.from_saved(kept["waiting"]),
-        )
+        session, stamp = kept["session"], kept["stamp"]
+        earlier = WaitingRoom.from_saved(kept["waiting"])
     except (ValueError, LookupError, TypeError):
         raise InputError(f"{apart} is damaged; delete it to give up the rows in it") from None
     if stamp == old.get("stamp"):
@@ -233,7 +234,7 @@ def _replayed(
 def _replay(engine: Engine, entry: _Json, number: int) -> None:
     store = engine.store
     if entry["kind"] == "watch":
-        engine.served.monitor.restore(entry["monitor"])
+        engine.served.monitor.restore(_without_counts(entry["monitor"]))
         store.feed = Feed(**entry["monitor"]["feed"])
         return
     now, wall = entry["now"], engine.recipe.scale.seconds(entry["now"])

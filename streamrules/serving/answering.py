@@ -180,10 +180,8 @@ class CardAnswers:
     def __init__(self, rules: RuleSet) -> None:
         self._with_recipe, self._rules = rules, rules.without_recipe()
         self.recipe, self.classes = rules.recipe, rules.classes
-        self.numeric, self._answers = (
-            isinstance(rules.combination, Total),
-            decisions.answers_of(rules),
-        )
+        self.numeric = isinstance(rules.combination, Total)
+        self._answers = decisions.answers_of(rules)
         self._scorer = CardScorer(rules) if rules.score_names else None
         self.inputs = inputs_of(rules.features(), rules.recipe)
 
@@ -256,7 +254,7 @@ def answer(source: Answerer, rows: Sequence[Row]) -> tuple[list[Answer], Block |
 
 def block_of(rows: Sequence[Row]) -> Block:
     """Gather rows into a block without labels."""
-    return Block(columns_of(rows), Categorical(np.full(len(rows), -1), ()))
+    return Block(columns_of(rows), Categorical.missing(len(rows)))
 
 
 def inputs_of(features: Iterable[FeatureName], recipe: Recipe) -> Set[FeatureName]:

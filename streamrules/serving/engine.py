@@ -110,22 +110,19 @@ class Engine:
 
     def serve_approved(self, watched: dict[str, Any]) -> None:
         """Answer with the approved version. `watched` is what a card's monitor last saved."""
-        version = versions.serving(self.store.database)
+        store, version = self.store, versions.serving(self.store.database)
+        wanted = dict(self.recipe.event_features) if self.learning else {}
         if not version.learns:
-            self.served = Served.card(self.store, version, watched, self.remembers)
+            self.served = Served.card(store, version, watched, self.remembers)
             if not self.learning:
-                self._matcher = LabelMatcher(self.store, self.served.reader, None, None, False)
+                self._matcher = LabelMatcher(store, self.served.reader, None, self.options)
             self.served.monitor.other_alerts = self._alerts
+            wanted |= used_by(self.served.answerer.rules())
         elif self.learning:
             self.served = self._model._replace(version=version)
         else:
-            raise InputError(f"{self.store.path} serves a model that learns; name its file")
-        wanted = dict(self.recipe.event_features) if self.learning else {}
-        if not version.learns:
-            wanted |= used_by(self.served.answerer.recipe, self.served.answerer.rules().features())
-        self.events = StoredEvents(
-            self.store.database, self.recipe, wanted if self.store.on_record else {}
-        )
+            raise InputError(f"{store.path} serves a model that learns; name its file")
+        self.events = StoredEvents(store.database, self.recipe, wanted if store.on_record else {})
 
     @property
     def version_name(self) -> str:
@@ -178,9 +175,9 @@ class Engine:
         """Check rows. Return what stands for each: a row to answer, or a recorded reply."""
         reader = (self._model if self.learning else self.served).reader
         rows = reader.read_all(messages, wall, self.options.strict)
-        if not self.remembers:
-            return [*rows]
         results: list[AskedRow | bytes] = [*rows]
+        if not self.remembers:
+            return results
         if any(row.key is not None for row in rows):
             results = intake.triage(self.store, reader, rows, self.now(wall), self.options.is_live)
         if self.learning and (self._history or (rows[:1] and rows[0].is_timed) or self.is_behind()):
@@ -226,9 +223,8 @@ class Engine:
         start, first_due, most = 0, self.waiting.first_due, SLICE
         real_time = self.recipe.scale.at(self.clock.for_delays(wall))
         for place, row in enumerate(rows if self.learning else ()):
-            if (now := row.time if row.is_timed else real_time) >= first_due and (
-                row.is_timed or most
-            ):
+            now = row.time if row.is_timed else real_time
+            if now >= first_due and (row.is_timed or most):
                 if place:
                     yield rows[start:place]
                 self.waiting.release(now, most=None if row.is_timed else most)
@@ -247,9 +243,8 @@ class Engine:
             self._has_counted = True
             self._history.count(rows)
         if self.events.features:
-            intake.look_up_events(
-                self.events, rows, self.served.answerer.recipe, self.options.short_history
-            )
+            recipe, may_be_short = self.served.answerer.recipe, self.options.short_history
+            intake.look_up_events(self.events, rows, recipe, may_be_short)
         for row in rows if self._history or self.events.features else ():
             row.x = row.with_counted(row.x)
 
@@ -259,9 +254,8 @@ class Engine:
         if self.learning and self.served.version.learns:
             answers = by_model
         else:
-            answers = self._watched(
-                self.served, self.served.read_again(rows, wall) if by_model else rows
-            )
+            for_card = self.served.read_again(rows, wall) if by_model else rows
+            answers = self._watched(self.served, for_card)
         version = self.version_name
         replies: list[Answer] = [
             {"id": row.id, **each, "warnings": row.warnings, "version": version}
@@ -278,7 +272,7 @@ class Engine:
     def _watched(self, served: Served, rows: list[AskedRow]) -> list[Answer]:
         answers, block = answer(served.answerer, [row.x for row in rows])
         if not self.options.is_live:
-            self._to_watch.append(lambda: served.monitor.see(rows, block, answers))
+            self._to_watch.append(lambda: served.monitor.see(rows, answers, block))
         return answers
 
     def _hold(self, rows: Sequence[AskedRow], answers: Sequence[Answer], wall: float) -> None:
@@ -347,9 +341,8 @@ class Engine:
             if self.learning:
                 self.waiting.take_outcomes(changes)
         last_rows = [match.rows[-1] for match in matches]
-        if n_new := sum(
-            row.label is None and (row.is_request or bool(row.origin)) for row in last_rows
-        ):
+        unlabelled = (row for row in last_rows if row.label is None)
+        if n_new := sum(row.is_request or bool(row.origin) for row in unlabelled):
             store.feed.see_outcomes(n_new, self.recipe.scale.seconds(now))
             store.feed.outcome_came = wall
         if self.learning:
@@ -465,16 +458,12 @@ class Engine:
         """Serve a checkpoint, once it has had the lessons that came after it."""
         if self.store.terms.numeric and not (learning.answers.numeric or learning.answers.classes):
             learning = learning.as_regressor()
-        learning.catch_up(
-            (lesson for _, lesson in self.waiting.lessons_after(learning.position)), watched
-        )
+        missed = self.waiting.lessons_after(learning.position)
+        learning.catch_up((lesson for _, lesson in missed), watched)
         self.learning = learning
         learning.monitor.other_alerts = self._alerts
         self._model = Served.model(self.store, learning)
-        reused, new_classes = self.options.is_live, self.options.new_classes
-        self._matcher = LabelMatcher(
-            self.store, self._model.reader, learning.answers, new_classes, reused
-        )
+        self._matcher = LabelMatcher(self.store, self._model.reader, learning.answers, self.options)
 
     def checkpoint(self, most_waiting: float | None = None) -> None:
         """Save the model file. With `most_waiting`, it is made whole; see `handover.save`."""

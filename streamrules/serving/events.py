@@ -68,18 +68,15 @@ def delivery(
             rows = body if isinstance(body, list) else [body]
             if not all(isinstance(row, dict) for row in rows):
                 raise FieldError("", "each event must be an object with its cells by name")
-            content, source = (
-                json.dumps(rows, sort_keys=True).encode(),
-                Path(folder, "events.jsonl"),
-            )
+            content = json.dumps(rows, sort_keys=True).encode()
+            source = Path(folder, "events.jsonl")
             source.write_text("".join(f"{json.dumps(row)}\n" for row in rows), "utf-8")
         try:
             batches = _sent(source, stored, events, recipe) if body != [] else []
         except InputError as error:
             parts = str(error).replace(f"{source}: ", "").split("; ")  # Options are of no use here.
-            raise FieldError(
-                "", "; ".join(p for p in parts if "Events(" not in p) or parts[0]
-            ) from None
+            cause = "; ".join(part for part in parts if "Events(" not in part) or parts[0]
+            raise FieldError("", cause) from None
     return Delivery(name, batches, key, hashlib.sha256(content).hexdigest())  # type: ignore[arg-type]
 
 
@@ -92,16 +89,14 @@ def _sent(
     features = [f for f in events.features.values() if events.table_of(f.table) is stored]
     present = {None, *reader.keys, *reader.numbers, *reader.categories}
     if absent := {name for f in features for name in (f.key, f.column)} - present:
-        raise InputError(
-            f"the events lack {listing(absent)}; send null for a value that is missing"
-        )
+        cure = "send null for a value that is missing"
+        raise InputError(f"the events lack {listing(absent)}; {cure}")
     return batches
 
 
 def _reader(events: Events, table: EventTable, recipe: Recipe) -> EventReader:
-    return EventReader(
-        events, ReadOptions(recipe), table, [*table.numbers, *table.categories], recipe.scale
-    )
+    columns = [*table.numbers, *table.categories]
+    return EventReader(events, ReadOptions(recipe), table, columns, recipe.scale)
 
 
 def take(store: Store, events: StoredEvents, sent: Delivery, wall: float) -> dict[str, int]:

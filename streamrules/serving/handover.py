@@ -5,6 +5,7 @@ one `epoch`. Any other model that is put in its place begins a new epoch. A serv
 leaves the file whole, so that it can be moved, or resumed by `run`.
 """
 
+import itertools
 import json
 import math
 import os
@@ -63,11 +64,8 @@ def not_whole(model: Path, database: Path | None) -> InputError:
             f"the latest labels, the waiting rows and any history of {model} were in {database}, "
             "which is gone; put it back, or go on without: `streamrules backup --checkpoint-only`"
         )
-    store = (
-        ""
-        if str(database).endswith((f"{model.name}.db", ".journal"))
-        else f" with --store {database}"
-    )
+    is_private = str(database).endswith((f"{model.name}.db", ".journal"))
+    store = "" if is_private else f" with --store {database}"
     return InputError(
         f"the latest labels and the waiting rows of {model} are in {database}; serve it there"
         f"{store} and stop it, or copy it with `streamrules backup`"
@@ -88,12 +86,8 @@ def begin_epoch(learning: Learning, store: Store, came: float) -> None:
 
     The model's latest row `came` at that real time.
     """
-    saved, state, room, learner = (
-        learning.saved,
-        store.state,
-        learning.room,
-        learning.answers.learner,
-    )
+    saved, state, room = learning.saved, store.state, learning.room
+    learner = learning.answers.learner
     _check_fit(learning, store)
     store.go_by(learner.recipe)
     room.rescale(learner.recipe.scale)
@@ -153,9 +147,9 @@ def start_afresh(model: Path) -> None:
 
 
 def _check_learnable(learning: Learning, store: Store, waiting: Waiting) -> None:
-    rows = zip(waiting.rows(), range(_ROWS_CHECKED), strict=False)
+    rows = itertools.islice(waiting.rows(), _ROWS_CHECKED)
     learner, known = learning.answers.learner, learning.answers.classes or (0,)
-    examples = [(row.x, known[0] if row.label is None else row.label) for row, _ in rows]
+    examples = [(row.x, known[0] if row.label is None else row.label) for row in rows]
     try:
         learner.validate_examples(examples)
     except RowError as error:
@@ -173,11 +167,10 @@ def _carry_over(learning: Learning, store: Store, waiting: Waiting) -> set[tuple
     """Leave waiting only the requests that the model's file knows nothing of, and return those."""
     saved, state, execute = learning.saved, store.state, store.database.execute
     position = saved["position"] if saved.get("epoch") == state.epoch else state.saved
+    lessons = waiting.lessons_after(max(position, state.saved))
     unlearned = [
         (number, WaitingRow(0, x, row_id, time, None, None, weight, REQUEST, forecast))
-        for number, (_, _, _, row_id, time, _, weight, x, forecast, _) in waiting.lessons_after(
-            max(position, state.saved)
-        )
+        for number, (_, _, _, row_id, time, _, weight, x, forecast, _) in lessons
         if number is not None and x is not None
     ]
     waiting.forget_lessons()
@@ -202,23 +195,12 @@ def _add_rows(
     database, terms, number = store.database, store.terms, store.next_number()
     no_keys = [None for _ in terms.key_columns]
     stored = store.rows_of([*labelled.get("id", ()), *(r.id for r in rows if r.id is not None)])
-    new, updates, held = [], [], []
+    new, updates, held = list[tuple[Any, ...]](), [], []
     columns = (labelled.get(name, ()) for name in ("id", "label", "digest", "time"))
     for row_id, label, digest, time in zip(*columns, strict=True):
         if row_id not in stored:
-            new.append(
-                (
-                    number,
-                    row_id,
-                    time,
-                    json.dumps(label),
-                    time,
-                    None,
-                    digest,
-                    history.WHOLLY,
-                    *no_keys,
-                )
-            )
+            outcome: tuple[Any, ...] = json.dumps(label), time, None  # It is not due again.
+            new.append((number, row_id, time, *outcome, digest, history.WHOLLY, *no_keys))
             database.execute("INSERT INTO settled VALUES (NULL, ?)", [number])
             number += 1
     for row in rows:
@@ -233,8 +215,8 @@ def _add_rows(
             updates.append((label, known, terms.due(row.time, known), copy.number))
         else:
             keys = history.as_keys(row.keys, terms) or no_keys
-            new.append((number, row.id, row.time, label, known, terms.due(row.time, known)))
-            new[-1] += (None, None, *keys)
+            outcome = label, known, terms.due(row.time, known)
+            new.append((number, row.id, row.time, *outcome, None, None, *keys))
             copy, number = None, number + 1
         row.label, row.label_time = label, known
         row.origin = LOG if row.origin == LOG else REQUEST
@@ -291,7 +273,6 @@ def _labelled(store: Store) -> dict[str, list[Any]]:
         ORDER BY number DESC LIMIT {REMEMBERED}"""
     latest = {row[0]: row for row in reversed(list(store.database.execute(query)))}.values()
     ids, written, digests, times = map(list, zip(*latest, strict=True)) if latest else [[]] * 4
-    labels = {
-        text: json.loads(text) if text else store.terms.timing.otherwise for text in {*written}
-    }
+    otherwise = store.terms.timing.otherwise
+    labels = {text: json.loads(text) if text else otherwise for text in {*written}}
     return {"id": ids, "label": [*map(labels.get, written)], "digest": digests, "time": times}

@@ -26,7 +26,7 @@ from streamrules.serving.clock import DAY
 from streamrules.serving.messages import Message
 from streamrules.serving.refusals import ID_IN_USE, Blame, FieldError
 from streamrules.serving.store.events import StoredEvents
-from streamrules.serving.store.rows import State, Store, StoredRow
+from streamrules.serving.store.rows import Store, StoredRow
 
 _OUT_OF_ORDER = "the row is earlier than one before it, and is answered as things stand now"
 _GOES_BACK = "the row is over a day earlier than the last, and the clock goes back to it"
@@ -37,24 +37,17 @@ _ZONES = 50 * 60, 14.5 * 3600
 class RowReader:
     """Turns the cells that callers send into features and times, by a recipe.
 
-    If the service `remembers` its rows, they need not bring their history. If it `has_events`, they
-    need not bring the features of those.
+    If the service `remembers` its rows, they need not bring their history. If its store is on
+    record, they need not bring the features of events.
     """
 
-    def __init__(
-        self,
-        answerer: Answerer,
-        recipe: Recipe,
-        state: State,
-        remembers: bool,
-        has_events: bool = False,
-    ) -> None:
-        self._answerer, self._recipe, self._state = answerer, recipe, state
+    def __init__(self, answerer: Answerer, recipe: Recipe, store: Store, remembers: bool) -> None:
+        self._answerer, self._recipe, self._state = answerer, recipe, store.state
         self._remembers = remembers
         self._log_columns = {recipe.time, *recipe.history, *recipe.key} - {None}
         self._needed = None if answerer.learner else set(answerer.rules().features())
         of_events = (n for n in recipe.event_features if self._needed is None or n in self._needed)
-        self._of_events = list(of_events) if has_events else []
+        self._of_events = list(of_events) if store.on_record else []
         names = calendar_names(recipe.time) if recipe.time in recipe.calendar else []
         self._from_clock = [name for name in names if self._needed is None or name in self._needed]
 
@@ -209,9 +202,7 @@ def look_up_events(
         raise FieldError("x", error.cause, place=error.row) from None
     for row, cells in zip(rows, np.column_stack([*columns.values()]).tolist(), strict=True):
         pairs = zip(columns, cells, strict=True)
-        lacking = {
-            name: cell if cell == cell else None for name, cell in pairs if name not in row.cells
-        }
+        lacking = {n: cell if cell == cell else None for n, cell in pairs if n not in row.cells}
         row.counted, row.uncounted = {**(row.counted or {}), **lacking}, [*row.uncounted, *lacking]
 
 
@@ -245,9 +236,8 @@ def triage(
                 raise FieldError("id", ID_IN_USE, 409, place)
         elif row.key in stored:
             result, last = _matched(store, reader, row, stored[row.key], now), stored[row.key][-1]
-            is_inherited = last.number <= store.state.inherited and not (
-                store.on_record or last.label
-            )
+            is_kept = store.on_record or last.label
+            is_inherited = last.number <= store.state.inherited and not is_kept
             if result is None and is_inherited:  # A new model's callers may start their ids again.
                 result, row.replaces = row, last.number
             if result is None or (is_live and last.origin == REQUEST and not is_inherited):

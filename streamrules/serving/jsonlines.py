@@ -35,11 +35,10 @@ def serve(engine: Engine, every: int, lines: Iterable[bytes]) -> None:
     for line in lines:
         state.lines += 1
         # The line takes full effect first, so that a closed pipe cannot leave it half done.
-        replies = "".join(
-            [json.dumps(reply) + "\n" for reply in _replies(engine, line, state.lines)]
-        )
+        replies = [json.dumps(reply) + "\n" for reply in _replies(engine, line, state.lines)]
         try:
-            print(replies, end="", flush=True) if replies else None
+            if replies:
+                print("".join(replies), end="", flush=True)
         except OSError:  # The pipe or the terminal has gone.
             engine.close()
             report()

@@ -4,15 +4,18 @@ import itertools
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from pydantic_core import from_json
 
 from streamrules.base.inspection import layers
+from streamrules.data.block import Categorical, Stamps
 from streamrules.data.meaning import as_builtin, as_label, is_blank, position_of, same_value
 from streamrules.data.values import Label, Row
 from streamrules.errors import InputError, LabelError, RowError
 from streamrules.logs.room import REQUEST
+from streamrules.logs.slips import StepLimit
 from streamrules.rules import Costs
 from streamrules.serving import refusals
 from streamrules.serving.answering import AskedRow, LearnerAnswers
@@ -24,6 +27,9 @@ from streamrules.serving.store.rows import Change, Store, StoredRow
 from streamrules.serving.store.schema import StoreTerms
 from streamrules.streams.targets import look_measured, to_learn
 from streamrules.wrappers.costs import CostSensitive
+
+if TYPE_CHECKING:
+    from streamrules.serving.engine import ServiceOptions
 
 _TOO_LATE = "it came after the row's delay had ended, so the assumed outcome stands"
 _FIRST_TIME = "it keeps the time of the outcome that it corrects"
@@ -65,19 +71,13 @@ class Match:
 class LabelMatcher:
     """Finds the rows of labels. A `model` that learns must also be able to learn them.
 
-    If ids are `reused`, one that has had its label is a new row if it brings other features.
+    In `live`, an id that has had its label is a new row if it brings other features.
     """
 
     def __init__(
-        self,
-        store: Store,
-        reader: RowReader,
-        model: LearnerAnswers | None,
-        new_classes: bool | None,
-        reused: bool,
+        self, store: Store, reader: RowReader, model: LearnerAnswers | None, given: "ServiceOptions"
     ) -> None:
-        self._store, self._reader, self._model = store, reader, model
-        self._new_classes, self._reused = new_classes, reused
+        self._store, self._reader, self._model, self._options = store, reader, model, given
         wrappers = layers(model.model) if model else ()
         self._costs = [wrapper.costs for wrapper in wrappers if type(wrapper) is CostSensitive]
         self.changes_schema = False  # Whether the latest matches bring a feature or a class.
@@ -170,7 +170,7 @@ class LabelMatcher:
         if waiting and waiting.due is None:
             row.replaces = waiting.number
         digest = match.rows[-1].digest if match.rows else None
-        if waiting or (self._reused and digest not in (None, row.digest)):
+        if waiting or (self._options.is_live and digest not in (None, row.digest)):
             match.rows = []
 
     def _earlier_label(self, rows: Sequence[StoredRow], each: bool) -> Label:
@@ -195,15 +195,17 @@ class LabelMatcher:
         return stated is not None and stated < row.label_time
 
     def _check_has_come(self, match: Match, stated: float | None, now: float, wall: float) -> None:
-        """Refuse a label that is dated far beyond both its row's delay and the real time."""
-        timing, asked = self._store.terms.timing, match.rows[-1].time
-        if stated is not None and timing.scale.dates:
-            latest = max(
-                now, timing.scale.at(wall), now if asked is None else timing.deadline(asked)
-            )
-            if timing.scale.seconds(stated - latest) > HALF_A_YEAR:
-                when = timing.scale.written(stated)
-                raise FieldError("time", f"the label's time, {when}, is over half a year from now")
+        """Refuse a label that is dated far ahead, as a run would."""
+        timing, row = self._store.terms.timing, match.rows[-1]
+        present = max(wall, timing.scale.seconds(now))
+        if stated is None or timing.scale.seconds(stated) - present <= HALF_A_YEAR:
+            return  # No limit is shorter, so nearly every label is spared the arrays.
+        asked, known = np.array([now if row.time is None else row.time]), np.array([stated])
+        stamps = Stamps(np.ones(1, int), "row", times=asked, label_times=known, scale=timing.scale)
+        place = "its row" if row.id is None else f"id {row.id}"
+        with Blame("time"):
+            limit = StepLimit(self._options.max_step, present, present)
+            limit.check_label_times(Categorical.of([match.label]), stamps, timing, lambda _: place)
 
     def _date(self, match: Match, message: Message, now: float) -> float | None:
         """Settle when a label became known. Return any time that its sender has stated."""
@@ -259,12 +261,12 @@ class LabelMatcher:
         """Refuse a class that has no costs, or that is new to the model and likely a slip."""
         if self._model is None or self._model.numeric:
             return
-        if label not in (classes := self._model.classes):
-            if self._new_classes is False:
+        classes, new_classes = self._model.classes, self._options.new_classes
+        if label not in classes and not new_classes:
+            if new_classes is False:
                 raise refusals.unknown_class(label, classes)
-            if self._new_classes is None:
-                self._model.learner.check_classes([label], declared=itertools.chain(*self._costs))
-            if self._new_classes is None and look_measured([*classes, label]):
+            self._model.learner.check_classes([label], declared=itertools.chain(*self._costs))
+            if look_measured([*classes, label]):
                 raise InputError(
                     "the labels look like amounts; for a number, start a new model with "
                     "--task regression, or to make each a class, say --new-classes"

@@ -70,9 +70,8 @@ def read(
         n_corrected = sum(change.row.label is not None for change in changes)
         notice = "%s new rows of the past count towards the history, and %s outcomes are corrected"
         log.info(notice, f"{n_rows:,}", f"{n_corrected:,}")
-        query = (
-            "SELECT DISTINCT time FROM rows WHERE version IS NULL AND time IS NOT NULL ORDER BY 1"
-        )
+        query = """SELECT DISTINCT time FROM rows
+            WHERE version IS NULL AND time IS NOT NULL ORDER BY 1"""
         seconds = [store.terms.recipe.scale.seconds(time) for (time,) in database.execute(query)]
         store.state.take_up(Pace().after(np.array(seconds)), paths[0].stat().st_mtime)
     if not learning and (fitted_until := assessing.fitted_until(rules, store.terms)) > -math.inf:
@@ -98,11 +97,7 @@ def _add(
         for row_id, time, label, known, *keys in rows:
             if row_id in stored:
                 row = _same_row(stored[row_id], time)
-                if (
-                    label is not None
-                    and label != row.label
-                    and not _was_corrected(store, row, label)
-                ):
+                if label not in (None, row.label) and not _was_corrected(store, row, label):
                     known = row.label_time if row.label else max(known, row.time or known)
                     copies = [r for r in stored[row_id] if row.number in (r.number, r.twin)]
                     changes += [Change(copy, label, known) for copy in copies]

@@ -33,9 +33,7 @@ class Served(NamedTuple):
     def model(cls, store: Store, learning: Learning) -> Self:
         """Return the version that learns."""
         version = next(each for each in versions.every(store.database) if each.learns)
-        reader = RowReader(
-            learning.answers, learning.answers.recipe, store.state, True, store.on_record
-        )
+        reader = RowReader(learning.answers, learning.answers.recipe, store, remembers=True)
         return cls(version, learning.answers, reader, learning.monitor)
 
     @classmethod
@@ -48,30 +46,21 @@ class Served(NamedTuple):
         watched = watched if watched.get("version", version.version) == version.version else {}
         monitor, needed = Monitor(answers, watched), set(card.features())
         monitor.scale = recipe.scale
-        query = (
-            "SELECT time, x, derived FROM decisions WHERE number > ? ORDER BY number DESC LIMIT ?"
-        )
-        stored = list(store.database.execute(query, [watched.get("last", 0), _ROWS_REPLAYED]))
+        query = """SELECT time, x, derived FROM decisions
+            WHERE number > ? ORDER BY number DESC LIMIT ?"""
+        stored = list(store.database.execute(query, [watched.get("last", 0), _ROWS_REPLAYED]))[::-1]
         with contextlib.suppress(InputError):  # An earlier version may have taken what this cannot.
-            times = [time for time, _, _ in reversed(stored)]
-            cells = [
-                decisions.features_in(x, derived, store.terms) for _, x, derived in reversed(stored)
-            ]
-            events.complete(store.database, first, events.used_by(recipe, needed), cells, times)
-            rows = [
-                AskedRow({}, recipe.apply(x, needed), t) for x, t in zip(cells, times, strict=True)
-            ]
+            times = [time for time, _, _ in stored]
+            cells = [decisions.features_in(x, derived, store.terms) for _, x, derived in stored]
+            events.complete(store.database, first, events.used_by(card), cells, times)
+            pairs = zip(cells, times, strict=True)
+            rows = [AskedRow({}, recipe.apply(x, needed), time) for x, time in pairs]
             for start in range(0, len(rows), _REPLAYED_AT_ONCE):
                 part = rows[start : start + _REPLAYED_AT_ONCE]
-                monitor.see(part, *answer(answers, [row.x for row in part])[::-1], reviews=False)
+                monitor.see(part, *answer(answers, [row.x for row in part]), reviews=False)
         if stored:
             monitor.review()
-        return cls(
-            version,
-            answers,
-            RowReader(answers, recipe, store.state, remembers, store.on_record),
-            monitor,
-        )
+        return cls(version, answers, RowReader(answers, recipe, store, remembers), monitor)
 
     def read_again(self, rows: list[AskedRow], wall: float) -> list[AskedRow]:
         """Return rows that were read for a model with the features of this card."""

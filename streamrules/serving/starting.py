@@ -14,6 +14,7 @@ from streamrules.errors import InputError, RowError, listing, option, warn
 from streamrules.files import replacing
 from streamrules.logs.history.needs import HistoryTally, Needs
 from streamrules.logs.recipe import Recipe, settle
+from streamrules.logs.slips import is_misspelling
 from streamrules.readers.options import ReadOptions
 from streamrules.rules import RuleSet
 from streamrules.serving import events, handover, past
@@ -76,7 +77,7 @@ def _whole_enough(
     path: Path, model: Any, extra: dict[str, Any], options: ServiceOptions
 ) -> Learning:
     """Return a model, once all that an earlier release or another database has of it is in hand."""
-    private, is_monitored = handover.private_database(path), not options.is_live
+    private = handover.private_database(path)
     if path.exists() and _may_be_old(path, extra):
         from streamrules.migrations import service
 
@@ -90,7 +91,7 @@ def _whole_enough(
         model, extra = modelfile.read(path)
     elif needed and not (options.store or private).exists():
         raise handover.not_whole(path, needed)
-    return Learning(path, model, extra, is_monitored)
+    return Learning(path, model, extra, monitored=not options.is_live)
 
 
 def _may_be_old(path: Path, extra: dict[str, Any]) -> bool:
@@ -113,7 +114,7 @@ def _start_model(
         recipe = store.terms.recipe
         remembered = replace(remembered, delay=recipe.delay, otherwise=recipe.otherwise)
     learner.recipe = with_timing(remembered, options.timing)
-    _check_otherwise(learning.answers)
+    _check_otherwise(learning.answers, is_given=options.timing.otherwise is not None)
     if is_own:
         store.go_by(learner.recipe)
     else:
@@ -132,10 +133,9 @@ def _start_card(path: Path, card: RuleSet, store: Store, options: ServiceOptions
     if store.on_record:
         store.go_by(with_timing(store.terms.recipe, options.timing))
     try:
-        known = [each for each in versions.every(store.database) if not each.learns]
-        costs = [
-            versions.card_of(store.database, v).costs for v in known if v.state == versions.SERVING
-        ]
+        cards = (each for each in versions.every(store.database) if not each.learns)
+        in_service = (each for each in cards if each.state == versions.SERVING)
+        costs = [versions.card_of(store.database, each).costs for each in in_service]
         named = versions.add_card(store, card, _AT_THE_START, options.clock(), path.name, *costs)
     except InputError as error:
         raise InputError(f"{path} cannot join {store.path}: {error}") from None
@@ -146,14 +146,12 @@ def _start_card(path: Path, card: RuleSet, store: Store, options: ServiceOptions
 
 def _start_events(store: Store, first: Answerer, options: ServiceOptions) -> None:
     """Store the events that are given, and refuse to start without those that are needed."""
-    recipe = first.recipe
-    used = recipe.event_features if first.learner else used_by(recipe, first.rules().features())
-    events.start(
-        store, options.events, {feature.table for feature in used.values()}, options.clock()
-    )
+    used = first.recipe.event_features if first.learner else used_by(first.rules())
+    tables = {feature.table for feature in used.values()}
+    events.start(store, options.events, tables, options.clock())
     stored = StoredEvents(store.database, store.terms.recipe, used)
     try:
-        stored.check(recipe)
+        stored.check(first.recipe)
     except InputError as error:
         if options.events or not options.short_history:
             raise InputError(f"{error}; give all the events so far with --events") from None
@@ -176,8 +174,11 @@ def with_timing(remembered: Recipe, given: Recipe) -> Recipe:
     return recipe
 
 
-def _check_otherwise(model: LearnerAnswers) -> None:
-    """Refuse an `otherwise` that could not be learned, before any row depends on it."""
+def _check_otherwise(model: LearnerAnswers, is_given: bool) -> None:
+    """Refuse an `otherwise` that could not be learned, or that `is_given` now and is misspelt.
+
+    Rows may depend on one that the model remembers, and a replay or a backup cannot mend it.
+    """
     if model.recipe.otherwise is None:
         return
     label = as_label(model.recipe.otherwise, model.classes)
@@ -186,6 +187,11 @@ def _check_otherwise(model: LearnerAnswers) -> None:
     except RowError as error:
         raise InputError(f"{option('otherwise')}: {error.cause}") from None
     if len(model.classes) > 1 and label not in model.classes:
+        if is_given and len(near := [y for y in model.classes if is_misspelling(label, y)]) == 1:
+            raise InputError(
+                f"{option('otherwise', label)} is not one of the classes {listing(model.classes)}; "
+                f"say {option('otherwise', near[0])}, or give a new class a more distinct name"
+            )
         warn(f"{option('otherwise', label)} adds a class to {listing(model.classes)}")
 
 

@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 from evaluators import prequential
-from streamrules import IDRA, read
+from streamrules import IDRA, Recipe, read
+from streamrules.errors import DataWarning, InputError
 from streamrules.readers.options import ReadOptions
 from tests.serving.shop import LOG, OPTIONS, PAST, asks, card
 
@@ -18,6 +19,13 @@ ROWS = LOG[:1500]
 
 def trained():
     prequential(model := IDRA(), read(ROWS, **OPTIONS, **TIMING))
+    return model
+
+
+def of_churn():
+    model = IDRA()
+    for label in ("stayed", "left"):
+        model.learn_one({"age": 30}, label)
     return model
 
 
@@ -66,3 +74,29 @@ def test_live_has_the_same_options(cli, monkeypatch):
     assert "--new-classes" in replies("--max-step=30d")
     lines = lines.splitlines()[1]
     assert replies("--new-classes") == ""
+
+
+def test_a_misspelt_otherwise_is_refused_as_in_a_run(start):
+    with pytest.raises(InputError, match="say otherwise='stayed', or give a new class"):
+        start(of_churn(), delay="1d", otherwise="stayd")
+    with pytest.warns(DataWarning, match="otherwise='unknown' adds a class"):
+        start(of_churn(), delay="1d", otherwise="unknown")
+
+
+def test_a_misspelt_otherwise_that_a_model_remembers_does_not_stop_its_backup(start, cli, tmp_path):
+    model = of_churn()
+    model.recipe = Recipe(delay="1d", otherwise="stayd")
+    with pytest.warns(DataWarning, match="adds a class"):
+        start(model).post("/predict", json={"id": 1, "x": {"age": 40}}).raise_for_status()
+    cli("backup", "m.model", "--output", "copy.model")
+    assert (tmp_path / "copy.model").exists()
+
+
+@pytest.mark.parametrize(("max_step", "result"), [(None, "refused"), (timedelta(500), "recorded")])
+def test_a_far_label_needs_a_max_step_that_reaches_it(start, clock, max_step, result):
+    client = start(card(), store={}, max_step=max_step)
+    client.post("/predict", json=asks(LOG[:1])).raise_for_status()
+    time = pd.Timestamp(clock.now, unit="s") + pd.Timedelta(days=400)
+    reply = client.post("/outcomes", json={"id": LOG.id[0], "y": "yes", "time": str(time)})
+    assert reply.json()["results"][0]["result"] == result
+    assert ("max_step" in reply.text) == (max_step is None)

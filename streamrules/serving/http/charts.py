@@ -53,9 +53,8 @@ def _chart(points: list[_Point], names: list[str], scale: TimeScale) -> dict[str
 
     def path(heights: Any) -> list[str]:
         up = (heights - low) / (high - low) if high > low else 0 * heights + 0.5
-        return [
-            f"{_WIDTH * x:.1f},{_HEIGHT * (1 - y):.1f}" for x, y in zip(across, up, strict=True)
-        ]
+        points = zip(_WIDTH * across, _HEIGHT * (1 - up), strict=True)
+        return [f"{x:.1f},{y:.1f}" for x, y in points]
 
     curves = [
         {

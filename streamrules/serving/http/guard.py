@@ -56,9 +56,8 @@ class Guard:
             return HTTPException(401, cure, challenge)
         role, media_types = _needs_of(scope["method"], path)
         if role not in caller.roles and path != "/openapi.json":
-            return HTTPException(
-                403, f"this needs the role {role}, which {caller.name} does not have"
-            )
+            cause = f"this needs the role {role}, which {caller.name} does not have"
+            return HTTPException(403, cause)
         content_type = headers.get(b"content-type", b"")
         media_type = content_type.partition(b";")[0].strip().lower().decode("latin-1")
         if media_types and media_type not in media_types:

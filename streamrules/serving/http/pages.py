@@ -192,7 +192,7 @@ async def _weighed(service: Service, version: Version) -> Weighed:
         return Weighed(version, [], None)
     sentences = list(_in_words(await service.comparison(version)))
     try:
-        return Weighed(version, sentences, await service.diff(version))
+        return Weighed(version, sentences, await service.measured(assessing.diff, version))
     except InputError as error:
         return Weighed(version, [*sentences, f"Its differences cannot be shown: {error}"], None)
 

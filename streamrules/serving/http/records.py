@@ -9,24 +9,11 @@ from starlette.convertors import PathConvertor, register_url_convertor
 from streamrules.errors import InputError
 from streamrules.rules.loading import parsed_rules
 from streamrules.serving import messages
-from streamrules.serving.http import pages
-from streamrules.serving.http.bodies import (
-    CSV,
-    REFUSALS,
-    as_json,
-    as_page,
-    content_of,
-    fields_of,
-    is_browser,
-    is_form,
-    led_to,
-    parsed_json,
-    taking,
-    told,
-)
+from streamrules.serving.http import bodies, pages
+from streamrules.serving.http.bodies import as_json, as_page, content_of, fields_of, led_to, taking
 from streamrules.serving.http.service import Service
 from streamrules.serving.refusals import FieldError
-from streamrules.serving.store import decisions, schema, versions
+from streamrules.serving.store import assessing, decisions, schema, versions
 
 
 class _AnyText(PathConvertor):
@@ -43,13 +30,14 @@ def add_routes(router: APIRouter, service: Service) -> None:
             raise FieldError("", "this route needs a store; serve with --store", 409)
 
     register_url_convertor("text", _AnyText())
-    routes = APIRouter(responses=REFUSALS, dependencies=[Depends(check_store)])
-    for add in (_add_events, _add_reading, _add_weighing, _add_choosing):
+    routes = APIRouter(responses=bodies.REFUSALS, dependencies=[Depends(check_store)])
+    for add in (_add_records, _add_weighing, _add_choosing):
         add(routes, service)
     router.include_router(routes)
 
 
-def _add_events(router: APIRouter, service: Service) -> None:
+def _add_records(router: APIRouter, service: Service) -> None:
+    store = service.store
     rows = {"type": "array", "items": {"type": "object", "description": "An event's cells."}}
 
     @router.post("/events/{table}", openapi_extra=taking(rows, or_csv=True))
@@ -58,12 +46,8 @@ def _add_events(router: APIRouter, service: Service) -> None:
     ) -> Response:
         """Add events to a table, all or none. With an `Idempotency-Key`, a repeat counts once."""
         content = await content_of(request)
-        body = content if request.scope["media_type"] == CSV else parsed_json(content)
+        body = content if request.scope["media_type"] == bodies.CSV else bodies.parsed_json(content)
         return as_json(await service.take_events(table, body, idempotency_key))
-
-
-def _add_reading(router: APIRouter, service: Service) -> None:
-    store = service.store
 
     @router.get("/decisions/{id:text}")
     async def decision(id: str) -> Response:
@@ -82,7 +66,7 @@ def _add_weighing(router: APIRouter, service: Service) -> None:
     @router.get("/versions")
     async def every_version(request: Request) -> Response:
         """List the versions. A challenger has its `comparison` with the one that serves."""
-        if is_browser(request):
+        if bodies.is_browser(request):
             return RedirectResponse("./#versions", 303)
         listed = []
         for version in versions.every(service.store.database):
@@ -100,7 +84,7 @@ def _add_weighing(router: APIRouter, service: Service) -> None:
     @router.get("/versions/{version}/diff")
     async def diff(version: str) -> Response:
         """Set a card beside the serving one, on the stored decisions, as `diff --json` does."""
-        return as_json((await service.diff(service.version(version))).to_dict())
+        return as_json((await service.measured(assessing.diff, service.version(version))).to_dict())
 
     @router.get("/versions/{version}/report", response_class=HTMLResponse)
     async def report(version: str, request: Request) -> Response:
@@ -124,7 +108,8 @@ def _add_choosing(router: APIRouter, service: Service) -> None:
     async def upload(request: Request, name: str = "", note: str = "") -> Response:
         """Add a card as a challenger, which is scored beside the serving one and never answers."""
         fields = {"name": name, "note": note}
-        sent = await fields_of(request) if is_form(request) else {"card": await content_of(request)}
+        is_form = bodies.is_form(request)
+        sent = await fields_of(request) if is_form else {"card": await content_of(request)}
         if not isinstance(content := sent.get("card"), bytes):
             raise FieldError("card", "choose the file of a card")
         name, note = messages.name_and_note_in(fields | sent)
@@ -136,8 +121,8 @@ def _add_choosing(router: APIRouter, service: Service) -> None:
         """Let a version serve. To approve a retired one is to go back to it."""
         fields, who = await fields_of(request), request.scope["caller"].name
         news = await service.approve(version, who, messages.note_in(fields), fields.get("seen"))
-        if news and is_form(request):
-            return told(request, "It serves already", news)
+        if news and bodies.is_form(request):
+            return bodies.told(request, "It serves already", news)
         approved = service.version(version).to_dict()
         return led_to(request, "") or as_json(approved | ({"message": news} if news else {}))
 

@@ -27,21 +27,8 @@ from streamrules.rules import export
 from streamrules.serving import messages
 from streamrules.serving.answering import Answer
 from streamrules.serving.engine import Engine
-from streamrules.serving.http import pages, records
-from streamrules.serving.http.bodies import (
-    CSV,
-    PAGE_HEADERS,
-    REFUSALS,
-    REFUSED,
-    as_json,
-    as_page,
-    content_of,
-    fields_of,
-    led_to,
-    parsed_json,
-    refuse,
-    taking,
-)
+from streamrules.serving.http import bodies, pages, records
+from streamrules.serving.http.bodies import CSV, PAGE_HEADERS, REFUSALS, as_json, taking
 from streamrules.serving.http.guard import CLIENT_ROUTES, HEALTH_CHECK, Guard
 from streamrules.serving.http.service import Service
 from streamrules.serving.http.status import finding_of, metrics_of, status_of
@@ -110,7 +97,7 @@ def create(engine: Engine, callers: Mapping[str, Caller], host_names: Iterable[s
         redoc_url=None,
         lifespan=lifespan,
         redirect_slashes=False,
-        exception_handlers=dict.fromkeys(REFUSED, refuse),
+        exception_handlers=dict.fromkeys(bodies.REFUSED, bodies.refuse),
     )
     app.state.service = service
     app.add_middleware(Guard, callers=callers, names=host_names)
@@ -172,15 +159,15 @@ def _add_watching(router: APIRouter, service: Service) -> None:
     @router.get("/", response_class=HTMLResponse)
     async def home(request: Request, id: str = "") -> Response:
         """Show a page for people, and with an id, the account of that decision."""
-        return as_page(await pages.home(service, request.scope["caller"], id))
+        return bodies.as_page(await pages.home(service, request.scope["caller"], id))
 
     @router.post("/alerts/acknowledge", responses=REFUSALS, openapi_extra=acknowledgement)
     async def acknowledge(request: Request) -> Response:
         """Make an alert a note, until it gets worse."""
-        fields = await fields_of(request)
+        fields = await bodies.fields_of(request)
         note, who = messages.note_in(fields), request.scope["caller"].name
         noted = await service.acknowledge(fields.get("kind"), fields.get("feature"), who, note)
-        return led_to(request, "") or as_json(finding_of(noted))
+        return bodies.led_to(request, "") or as_json(finding_of(noted))
 
     @router.get("/metrics", response_class=Response)
     async def metrics() -> Response:
@@ -198,11 +185,11 @@ def _add_watching(router: APIRouter, service: Service) -> None:
 
 async def _reply(service: Service, act: Callable[..., Any], request: Request) -> Response:
     """Act on a client's body. If that is a list, a refusal names the place of the fault."""
-    content = await content_of(request)
+    content = await bodies.content_of(request)
     if request.scope["media_type"] == CSV:
         body: object = await asyncio.to_thread(messages.read_csv, content, service.engine.recipe)
     else:
-        body = parsed_json(content)
+        body = bodies.parsed_json(content)
     try:
         return as_json(await act(body, request.scope["caller"].name))
     except FieldError as error:

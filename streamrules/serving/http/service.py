@@ -5,13 +5,13 @@ What is slow is done in a thread, or in a process of its own.
 
 import asyncio
 import contextlib
+import functools
 import sys
 import time
 from collections import deque
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
-from evaluators.validation.diff import Diff
 from streamrules.errors import InputError
 from streamrules.measures.findings import NOTE, Finding
 from streamrules.rules import RuleSet
@@ -97,9 +97,8 @@ class Service:
     async def take_events(self, table: str, body: object, key: str | None) -> dict[str, int]:
         """Store the events of a request. After a reply of 200 they would survive a crash."""
         engine = self.engine
-        sent = await asyncio.to_thread(
-            events.delivery, engine.events, engine.recipe, table, body, key
-        )
+        read = functools.partial(events.delivery, engine.events, engine.recipe)
+        sent = await asyncio.to_thread(read, table, body, key)
         with engine.transaction() as store:
             return events.take(store, engine.events, sent, engine.clock())
 
@@ -130,9 +129,8 @@ class Service:
         try:
             return self.engine.run(requests)
         except OSError as error:
-            return [FieldError("", f"{error}; nothing was changed, so try again", 503)] * len(
-                requests
-            )
+            refusal = FieldError("", f"{error}; nothing was changed, so try again", 503)
+            return [refusal] * len(requests)
         except Exception as error:
             return [error] if len(requests) == 1 else [self._replies([r])[0] for r in requests]
 
@@ -150,9 +148,8 @@ class Service:
             if version == engine.served.version:  # Or another was approved meanwhile.
                 break
         else:
-            counts = {
-                name: getattr(state, name) for name in ("waiting", "held", "held_until", "expired")
-            }
+            names = ("waiting", "held", "held_until", "expired")
+            counts = {name: getattr(state, name) for name in names}
             counts |= engine.learning.counts if engine.learning else {}
             assessment = engine.served.monitor.assessment()._replace(counts=counts)
         engine.served.monitor.review(assessment)
@@ -192,10 +189,6 @@ class Service:
         except InputError as error:
             return {"error": str(error)}
 
-    async def diff(self, version: Version) -> Diff:
-        """Set a card beside the serving one, on the latest decisions."""
-        return await self.measured(assessing.diff, version)
-
     def version(self, name: str) -> Version:
         """Return the version with this fingerprint, or refuse the request."""
         if (version := versions.named(self.store.database, name)) is None:
@@ -228,10 +221,7 @@ class Service:
         serving, version = engine.served.version.version, self.version(name)
         if serving == name:
             news = self._latest_choice()
-            with engine.transaction() as store:
-                schema.add_to_audit(
-                    store.database, engine.clock(), who, "endorsement", note, version=name
-                )
+            self._add_to_audit(who, "endorsement", note, name)
             return f"{news}; your note is in the audit trail too"
         if seen not in (None, f"{serving} {version.state}"):
             news = f"meanwhile {self._latest_choice()}; compare them again. Your note was: {note}"
@@ -242,6 +232,11 @@ class Service:
         engine.serve_approved(engine.served.monitor.handed_over())
         log.info("version %s serves, approved by %r", name, who)
         return None
+
+    def _add_to_audit(self, who: str, action: str, note: str, name: str) -> None:
+        with self.engine.transaction() as store:
+            wall = self.engine.clock()
+            schema.add_to_audit(store.database, wall, who, action, note, version=name)
 
     def _latest_choice(self) -> str:
         verbs = {"start": "started", "approval": "approved", "rejection": "rejected"}
@@ -262,19 +257,10 @@ class Service:
         await self.assessment()
         engine, key = self.engine, (kind, "" if feature is None else str(feature))
         if not (alerts := [each for each in engine.served.monitor.findings if each[:2] == key]):
-            raise FieldError(
-                "kind", "no alert of this kind and feature stands; it may have ended", 404
-            )
-        with engine.transaction() as store:
-            text = f"{note} (The alert: {alerts[0].text})"
-            schema.add_to_audit(
-                store.database,
-                engine.clock(),
-                who,
-                "acknowledgement",
-                text,
-                version=engine.served.version.version,
-            )
+            cause = "no alert of this kind and feature stands; it may have ended"
+            raise FieldError("kind", cause, 404)
+        text = f"{note} (The alert: {alerts[0].text})"
+        self._add_to_audit(who, "acknowledgement", text, engine.served.version.version)
         engine.served.monitor.acknowledge(alerts[0], who, note)
         self._save_watch()
         return alerts[0]._replace(level=NOTE)

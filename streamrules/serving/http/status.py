@@ -33,9 +33,8 @@ def status_of(engine: Engine, assessment: Assessment) -> dict[str, Any]:
     monitor, window = engine.served.monitor, assessment.window
     measures = dict(assessment.measures)
     baselines = {name: measures.pop(name) for name in _BASELINES if name in measures}
-    counts = (
-        dict.fromkeys(("learned", "expired", "timed_out", "waiting", "held"), 0) | assessment.counts
-    )
+    counts = dict.fromkeys(("learned", "expired", "timed_out", "waiting", "held"), 0)
+    counts |= assessment.counts
     until = counts.pop("held_until", None)
     findings = list(monitor.findings)
     findings += [Finding("disk", "", engine.disk_fault)] if engine.disk_fault else []

@@ -34,6 +34,7 @@ _LEAST_RARE = 60
 _MOST_POINTS = 24
 _WORSE_LOSS = 0.02
 _SETTLED = "FROM rows WHERE version = ? AND due <= ? AND forecast IS NOT NULL"
+_LATEST = f"{_SETTLED} ORDER BY due DESC, number DESC LIMIT ?"
 _SELECT = "SELECT time, label, label_time, due, forecast, choice, id"
 
 
@@ -94,8 +95,7 @@ def assess(database: Database, terms: StoreTerms, version: Version, now: float) 
         usual, source = {"rmse": total.deviation}, "With no features"
     elif not usual:
         usual, source = window.promised(), "If its chances were true"
-    latest_first = f"{_SETTLED} ORDER BY due DESC, number DESC LIMIT ?"
-    longer = _window(_select(database, latest_first, version.number, now, _MOST_ROWS), terms)
+    longer = _window(_select(database, _LATEST, version.number, now, _MOST_ROWS), terms)
     return Assessment(window, measures, usual, source, [], counts, longer)
 
 
@@ -107,11 +107,7 @@ def scrutinise(
     rows, features = _with_features(database, terms, (), condition, version.number, now)
     if len(rows) < LEAST_JUDGED:
         return []
-    card, window, scale = (
-        versions.card_of(database, version),
-        _window(rows, terms),
-        terms.recipe.scale,
-    )
+    card, window = versions.card_of(database, version), _window(rows, terms)
     unused = {name for x in features[-100:] for name in x} - card.recipe.derived.keys()
     columns = _block_for(card, features, unused).columns
     cells, findings = Columns(columns, len(rows), card), []
@@ -123,16 +119,13 @@ def scrutinise(
         if loss and not saving.value < -saving.margin(0.8):  # It may be luck.
             loss = loss._replace(level=NOTE)
     if loss:
-        findings.append(
-            loss._replace(feature="", text=f"in the last {len(rows):,} settled rows, {loss.text}")
-        )
+        text = f"in the last {len(rows):,} settled rows, {loss.text}"
+        findings.append(loss._replace(feature="", text=text))
     if group := groups.worst_group(card, window, columns):
-        start = window.times[group.start]
+        start, scale = window.times[group.start], terms.recipe.scale
         text = f"since {time_in_words(start, window.times[-1], scale)}, {group.words}"
-        since = scale.written(scale.at(start))
-        findings.append(
-            Finding("group", str(group.features[0]), text, group.level, since, group.size)
-        )
+        feature, since = str(group.features[0]), scale.written(scale.at(start))
+        findings.append(Finding("group", feature, text, group.level, since, group.size))
     return findings
 
 
@@ -146,18 +139,19 @@ def _with_features(
 ) -> tuple[list[_Decision], list[dict[Any, Any]]]:
     """Return the latest decisions that meet a condition in time order, with the cards' cells."""
     query = f"""
-        SELECT rows.time, label, label_time, due, forecast, choice, x, derived, id
+        SELECT rows.time, label, label_time, due, forecast, choice, id, x, derived
         FROM decisions JOIN rows USING (number) WHERE {condition}
         ORDER BY decisions.time DESC, number DESC LIMIT {most}"""
     records = list(database.execute(query, values))[::-1]
-    features = [decisions.features_in(x, derived, terms) for *_, x, derived, _ in records]
+    rows = [_Decision._make(record[:-2]) for record in records]
+    features = [decisions.features_in(x, derived, terms) for *_, x, derived in records]
+    times = [row.time for row in rows]
     for card in cards:
-        used = events.used_by(card.recipe, card.features())
-        events.complete(database, terms.recipe, used, features, [time for time, *_ in records])
+        events.complete(database, terms.recipe, events.used_by(card), features, times)
     if (time_column := terms.recipe.time) is not None:
-        for x, (time, *_) in zip(features, records, strict=True):
+        for x, time in zip(features, times, strict=True):
             x[time_column] = x.get(time_column) or terms.recipe.scale.written(time)
-    return [_Decision._make([*record[:-3], record[-1]]) for record in records], features
+    return rows, features
 
 
 def diff(database: Database, terms: StoreTerms, version: Version, now: float) -> Diff:
@@ -181,9 +175,8 @@ def _block_for(card: RuleSet, features: Sequence[Row], more: Iterable[Any] = ())
     """Return stored cells as a card's features, and any `more`. One that no row has is missing."""
     kept = (needed := set(card.features())) | {*more}
     block = block_of([card.recipe.apply(x, kept) for x in features])
-    return replace(
-        block, columns=dict.fromkeys(needed, np.full(len(block), np.nan)) | block.columns
-    )
+    gaps = dict.fromkeys(needed, np.full(len(block), np.nan))
+    return replace(block, columns=gaps | block.columns)
 
 
 def over_time(
@@ -232,12 +225,9 @@ def compare(database: Database, terms: StoreTerms, version: Version, now: float)
             ours[measure], theirs[measure] = (
                 challenger.scored().mean(s * len(rows)) for s in savings if s is not None
             )
-    figures = (
-        ours[measure].value,
-        theirs[measure].value,
-        (ours[measure] - theirs[measure]).interval(),
-    )
-    return HeadToHead(len(rows), measure, *figures, challenger.values())
+    own, other = ours[measure], theirs[measure]
+    interval = (own - other).interval()
+    return HeadToHead(len(rows), measure, own.value, other.value, interval, challenger.values())
 
 
 def fitted_until(card: RuleSet, terms: StoreTerms) -> float:
@@ -291,9 +281,8 @@ def _latest_window(
     database: Database, terms: StoreTerms, version: Version, now: float
 ) -> Window | None:
     """Return at least 1,000 rows, enough of the rarer class, and a week if there is one."""
-    latest_first = f"{_SETTLED} ORDER BY due DESC, number DESC LIMIT ?"
     for count in (WINDOW, 3 * WINDOW, _MOST_ROWS):
-        if not (rows := _select(database, latest_first, version.number, now, count)):
+        if not (rows := _select(database, _LATEST, version.number, now, count)):
             return None
         window = _window(rows, terms)
         n_positives = window.outcomes.sum()
@@ -332,9 +321,8 @@ def _window(rows: list[_Decision], terms: StoreTerms) -> Window:
         if (key := (written, row.choice)) not in known:
             label = terms.recipe.otherwise if written is None else json.loads(written)
             asked = terms.positive if row.choice is None else json.loads(row.choice)
-            known[key] = float(
-                label if terms.numeric else same_value(as_label(label, [asked]), asked)
-            )
+            value = label if terms.numeric else same_value(as_label(label, [asked]), asked)
+            known[key] = float(value)
         return known[key]
 
     rows = sorted(rows, key=lambda row: row.time)

@@ -46,10 +46,8 @@ def look_up(database: Database, terms: StoreTerms, row_id: str) -> list[Decision
         decisions.append(decision)
     ends = [decision["made"] for decision in decisions[1:]] + ["9"]  # This sorts after any date.
     for decision, end in zip(decisions, ends, strict=False):
-        condition = "id = ? AND time BETWEEN ? AND ?"
-        decision["corrections"] = schema.audit_trail(
-            database, condition, row_id, decision["made"], end
-        )
+        meanwhile = "id = ? AND time BETWEEN ? AND ?", row_id, decision["made"], end
+        decision["corrections"] = schema.audit_trail(database, *meanwhile)
     return decisions
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from streamrules.data.block import Categorical
+from streamrules.data.block import as_categorical, column_of
 from streamrules.data.values import FeatureName
 from streamrules.data.vocabulary import other_zeros
 from streamrules.errors import InputError, RowError, listing
@@ -21,6 +21,7 @@ from streamrules.logs.events.coverage import EventCoverage
 from streamrules.logs.events.index import EventIndex
 from streamrules.logs.events.tables import EventFeature, EventTable, microseconds
 from streamrules.logs.recipe import Recipe
+from streamrules.rules import RuleSet
 from streamrules.serving.database import Database
 from streamrules.serving.store import schema
 
@@ -51,16 +52,10 @@ class StoredTable:
 
     def lacks(self, features: Iterable[EventFeature]) -> list[FeatureName]:
         """Return the columns that these features need, and that not all of its events have had."""
-        kept, table = self._state.get("columns", ()), self.table
-        return [
-            name
-            for f in features
-            for name, kind in (
-                (f.key, table.keys),
-                (f.column, table.categories if f.value else table.numbers),
-            )
-            if name is not None and not (name in kept and name in kind)
-        ]
+        kept, table, needs = self._state.get("columns", ()), self.table, list[Any]()
+        for f in features:
+            needs += (f.key, table.keys), (f.column, table.categories if f.value else table.numbers)
+        return [n for n, kind in needs if n is not None and not (n in kept and n in kind)]
 
     def add(self, batches: Iterable[EventBatch], stamp: object = None) -> int:
         """Store events, and return how many are new.
@@ -68,23 +63,20 @@ class StoredTable:
         Those of files, which have a `stamp`, may have come before. They take the place of the
         stored ones of the same keys and time, unless those are more.
         """
-        database, columns = self._database, self._sql_columns()
+        database, columns = self._database, _sql_columns(len(self.columns))
         if not self._state:
-            number = sum(
-                name.startswith("events_") and name[7:].isdecimal() for name in database.tables()
-            )
+            names = database.tables()
+            number = sum(name.startswith("events_") and name[7:].isdecimal() for name in names)
             self._state = {"table": f"events_{number}", "columns": self.columns}
             database.define([f"CREATE TABLE events_{number} ({columns})"])
         name, merges = self._state["table"], stamp is not None and self.coverage is not None
         if merges:
             database.define([f"CREATE TEMP TABLE incoming ({columns})"])
-        n_new, marks = 0, ", ?" * len(self.columns)
+        n_new, target, marks = 0, "incoming" if merges else name, ", ?" * len(self.columns)
         for batch in batches:
             cells = [self._cells(batch, column) for column in self.columns]
             rows = zip(batch.times.tolist(), *cells, strict=True)
-            database.execute_many(
-                f"INSERT INTO {'incoming' if merges else name} VALUES (?{marks})", rows
-            )
+            database.execute_many(f"INSERT INTO {target} VALUES (?{marks})", rows)
             times = [int(batch.times.min()), int(batch.times.max()), *self._state.get("times", ())]
             given = {*batch.keys, *batch.numbers, *batch.categories}
             kept = [column for column in self._state["columns"] if column in given or stamp is None]
@@ -106,12 +98,12 @@ class StoredTable:
         query += f" WHERE {wanted[0]} IN ({{}})"
         rows = self._database.where_in(query, list(values)) if self._state else []
         times, *cells = zip(*rows, strict=True) if rows else [()] * (1 + len(names))
-        columns = dict(zip(names, cells, strict=True))
+        columns, numbers = dict(zip(names, cells, strict=True)), self.table.numbers
         batch = EventBatch(
             np.array(times, np.int64),
-            {key: _as_codes(columns.pop(key))},
-            {n: np.array(columns[n], float) for n in columns if n in self.table.numbers},
-            {n: _as_codes(columns[n]) for n in columns if n not in self.table.numbers},
+            {key: as_categorical(column_of(columns.pop(key)))},
+            {n: np.array(columns[n], float) for n in columns if n in numbers},
+            {n: as_categorical(column_of(columns[n])) for n in columns if n not in numbers},
         )
         return EventIndex(EventColumns([batch]), key, features, microseconds(self.table.lag))
 
@@ -130,9 +122,6 @@ class StoredTable:
             cause = other_zeros(f"the key {key!r} of {self.table.name!r}", twins[twin], twin)
             raise RowError(values.index(twins[twin]), cause)
 
-    def _sql_columns(self) -> str:
-        return ", ".join(["time", *(f"c{place}" for place in range(len(self.columns)))])
-
     def _cells(self, batch: EventBatch, column: FeatureName) -> Iterable[object]:
         if column in batch.numbers:
             return batch.numbers[column].tolist()  # type: ignore[no-any-return]
@@ -142,10 +131,9 @@ class StoredTable:
         return codes.mapped([key_of(value) or "" for value in codes.values], "", object)
 
     def _merge(self, name: str) -> int:
-        occasion = ", ".join(["time", *(f"c{place}" for place in range(len(self.table.keys)))])
-        signed = (
-            f"SELECT {occasion}, 1 AS n FROM {name} UNION ALL SELECT {occasion}, -1 FROM incoming"
-        )
+        occasion = _sql_columns(len(self.table.keys))
+        signed = f"""SELECT {occasion}, 1 AS n FROM {name}
+            UNION ALL SELECT {occasion}, -1 FROM incoming"""
         fuller = f"SELECT {occasion} FROM ({signed}) GROUP BY {occasion} HAVING sum(n) > 0"
         self._check_alike(name, occasion)
         count = f"SELECT count(*) FROM {name}"
@@ -176,19 +164,15 @@ class StoredTable:
             )
 
 
-def _as_codes(cells: Sequence[str]) -> Categorical:
-    numbers = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
-    return Categorical(np.fromiter(map(numbers.get, cells), np.int64), tuple(numbers))
+def _sql_columns(n_columns: int) -> str:
+    return ", ".join(["time", *(f"c{place}" for place in range(n_columns))])
 
 
 class StoredEvents:
     """Gives rows the `features` that are wanted of the events in a database."""
 
-    def __init__(
-        self, database: Database, recipe: Recipe, features: _Features | None = None
-    ) -> None:
-        self._database, self._recipe = database, recipe
-        self.features = features or {}
+    def __init__(self, database: Database, recipe: Recipe, features: _Features) -> None:
+        self._database, self._recipe, self.features = database, recipe, features
         self.clear()
 
     def clear(self) -> None:
@@ -249,24 +233,22 @@ class StoredEvents:
                 table.check_zeros(key, values, new.difference(index.codes) if is_asked else ())
                 indexes |= dict.fromkeys(new, index)
                 self._n_loaded += len(index) + _MOST_INDEXES
-            by_index = defaultdict[EventIndex | None, list[int]](list)
+            by_index = defaultdict[EventIndex, list[int]](list)
             for row, value in enumerate(values):
-                by_index[indexes.get(value)].append(row)
+                if value in indexes:
+                    by_index[indexes[value]].append(row)
             columns |= {feature.name: np.full(len(values), math.nan) for feature in features}
-            for loaded, rows in by_index.items():
-                part = (
-                    loaded.features([values[row] for row in rows], times[rows])
-                    if loaded is not None
-                    else {}
-                )
+            for index, rows in by_index.items():
+                part = index.features([values[row] for row in rows], times[rows])
                 for name, cells in part.items():
                     columns[name][rows] = cells
         return columns
 
 
-def used_by(recipe: Recipe, names: Iterable[FeatureName]) -> dict[FeatureName, EventFeature]:
-    """Return those of a card's or a model's features that come from events."""
-    return {name: recipe.event_features[name] for name in names if name in recipe.event_features}
+def used_by(card: RuleSet) -> dict[FeatureName, EventFeature]:
+    """Return those of a card's features that come from events."""
+    of_events = card.recipe.event_features
+    return {name: of_events[name] for name in card.features() if name in of_events}
 
 
 def complete(

@@ -68,13 +68,8 @@ def exported(database: Database, terms: StoreTerms) -> Iterator[pd.DataFrame]:
     recipe = _log_recipe(terms, state["cells"])
     cursor = _select(database, "reply", "ORDER BY number")
     while rows := list(itertools.islice(cursor, _ROWS_AT_ONCE)):
-        frame = _frame(
-            rows,
-            terms,
-            recipe,
-            state["cells"],
-            _features(database, terms, rows, _at_hand(database, terms)),
-        )
+        features = _features(database, terms, rows, _at_hand(database, terms))
+        frame = _frame(rows, terms, recipe, state["cells"], features)
         answers = [json.loads(row.reply) for row in rows]
         added: dict[str, Any] = {"due": _times([row.due for row in rows], terms)}
         for name in ("version", "score", "prediction"):
@@ -94,15 +89,8 @@ def _latest(
     """Return the latest decisions as a log that has these features, and its recipe."""
     state = schema.fact(database, "state")
     ending = "WHERE decisions.time <= ? ORDER BY decisions.time DESC, number DESC LIMIT ?"
-    rows = list(
-        _select(
-            database,
-            "NULL",
-            ending,
-            state.get("now", 0),
-            min(_MOST_ROWS, _MOST_CELLS // (len(of_events) or 1)),
-        )
-    )[::-1]
+    most = min(_MOST_ROWS, _MOST_CELLS // (len(of_events) or 1))
+    rows = list(_select(database, "NULL", ending, state.get("now", 0), most))[::-1]
     names = state.get("cells", ())
     recipe = _log_recipe(terms, names)
     features = _features(database, terms, rows, of_events)
@@ -111,7 +99,7 @@ def _latest(
 
 def _at_hand(database: Database, terms: StoreTerms) -> _OfEvents:
     """Return all the features that the stored events can give."""
-    stored, features = events.StoredEvents(database, terms.recipe), terms.recipe.event_features
+    stored, features = events.StoredEvents(database, terms.recipe, {}), terms.recipe.event_features
     return {n: f for n, f in features.items() if not stored.table_of(f.table).lacks([f])}
 
 
@@ -170,8 +158,7 @@ def report(database: Database, name: str) -> str:
         raise InputError("a model that learns has no fixed card to report on; `freeze` it first")
     card, serving = versions.card_of(database, version), versions.serving(database)
     rival = None if serving == version or serving.learns else versions.card_of(database, serving)
-    used = [events.used_by(each.recipe, each.features()) for each in (card, rival or card)]
-    frame, recipe = _latest(database, terms, used[0] | used[1])
+    frame, recipe = _latest(database, terms, events.used_by(card) | events.used_by(rival or card))
     if frame.empty:
         raise InputError("there is nothing to validate on: no decision is stored yet")
     options = {option: getattr(recipe, option) for option in _LOG_OPTIONS}
@@ -180,14 +167,9 @@ def report(database: Database, name: str) -> str:
     stream = TableStream(frame, ReadOptions.from_keywords(**given), expected)
     stream.file_name = database.path.name
     now = Moment(schema.fact(database, "state")["now"])
+    allowed: dict[str, Any] = {"short_history": True, "new_classes": True}
     validate = functools.partial(
-        evaluators.validate,
-        card,
-        stream,
-        until=now,
-        against=rival,
-        short_history=True,
-        new_classes=True,
+        evaluators.validate, card, stream, until=now, against=rival, **allowed
     )
     if (fitted_until := assessing.fitted_until(card, terms)) > -math.inf:
         with contextlib.suppress(InputError):  # With no later rows, the report says they overlap.

@@ -68,9 +68,7 @@ class StoredRow(NamedTuple):
     number: int
     id: str | None
     time: Any  # None if it came with its label, and had no delay to wait out.
-    version: int | None = (
-        None  # That answered it. None if it is from a log, or came with its label.
-    )
+    version: int | None = None  # That answered it. None if from a log, or it came with its label.
     label: str | None = None  # As JSON.
     label_time: Any = None
     due: Any = None
@@ -152,7 +150,7 @@ class Store:
         """Return the rows that each of these ids has had, oldest first."""
         query = f"""
             SELECT number, id, rows.time, version, label, label_time, rows.due, digest, twin,
-                in_balance, expired, origin, body, x, reply{self._keys}
+                in_balance, expired, origin, body, x, reply{self.terms.and_keys}
             FROM rows LEFT JOIN waiting USING (number) LEFT JOIN decisions USING (number)
             WHERE id IN ({{}})"""
         by_id: dict[str, list[StoredRow]] = {}
@@ -175,7 +173,7 @@ class Store:
 
     def insert(self, columns: str, rows: Iterable[Sequence[object]]) -> None:
         """Add rows that have these columns, and then the keys of the history."""
-        names = columns + self._keys
+        names = columns + self.terms.and_keys
         marks = ", ?" * names.count(",")
         self.database.execute_many(f"INSERT INTO rows ({names}) VALUES (?{marks})", rows)
 
@@ -249,10 +247,6 @@ class Store:
                 AND number < (SELECT max(number) FROM rows)""",  # Or its number would be reused.
                 numbers,
             )
-
-    @property
-    def _keys(self) -> str:
-        return "".join([f", {key}" for key in self.terms.key_columns])
 
 
 def _forecast_in(answer: Answer, positive: Label) -> tuple[float | None, str | None]:

@@ -59,6 +59,11 @@ class StoreTerms:
         """The columns of `rows` that hold the keys of the history."""
         return [f"key_{place}" for place in range(len(self.recipe.history))]
 
+    @cached_property
+    def and_keys(self) -> str:
+        """Those columns as the end of a list in SQL."""
+        return "".join(f", {key}" for key in self.key_columns)
+
     def due(self, time: float | None, label_time: float | None) -> float | None:
         """Return when a row is due, or None while its outcome must first come.
 

@@ -72,9 +72,8 @@ def add(
 ) -> Version:
     """Add a card, or with None the model that learns. The first serves, and others challenge."""
     now, text = schema.real_time(wall_time), None if card is None else card.to_json()
-    state, since, action = (
-        (CHALLENGER, None, "upload") if every(database) else (SERVING, now, "start")
-    )
+    is_first = not every(database)
+    state, since, action = (SERVING, now, "start") if is_first else (CHALLENGER, None, "upload")
     query = "INSERT INTO versions VALUES (NULL, ?, ?, ?, ?, ?, ?, NULL)"
     database.execute(query, [name, state, text, now, who, since])
     set_validation(database, name, {} if card is None else card.validation)
@@ -92,8 +91,8 @@ def add_card(
     if known := named(store.database, card.fingerprint):
         return known
     if every(store.database):
-        check(card, store.terms, store.state.cells)
-        used = events.used_by(card.recipe, {*card.features()} - {*store.state.cells})
+        check(card, store.terms, sent := store.state.cells)
+        used = {name: f for name, f in events.used_by(card).items() if name not in sent}
         events.StoredEvents(store.database, store.terms.recipe, used).check(card.recipe)
     if costs and not card.costs:
         with contextlib.suppress(InputError):

@@ -118,9 +118,7 @@ class Waiting:
             return label is None and not is_delayed
 
         query = f"SELECT number, id, time, label {_JOINED} ORDER BY number {{}} LIMIT ?"
-        rows = list(
-            itertools.takewhile(may_go, self._database.execute(query.format(""), [n_extra]))
-        )
+        rows = [*itertools.takewhile(may_go, self._database.execute(query.format(""), [n_extra]))]
         if n_turned_away := min(n_extra - len(rows), n_new):
             rows += self._database.execute(query.format("DESC"), [n_turned_away])
             self._state.turned_away = now
@@ -170,19 +168,10 @@ class Waiting:
 
     def rows(self) -> Iterator[WaitingRow]:
         """Yield all the waiting rows, as a model file holds them."""
-        keys = "".join(f", {key}" for key in self._store.terms.key_columns)
+        keys = self._store.terms.and_keys
         query = f"SELECT turn, body, id, time, label, label_time, weight, origin{keys} {_JOINED}"
-        for (
-            turn,
-            body,
-            row_id,
-            time,
-            label,
-            known,
-            weight,
-            origin,
-            *cells,
-        ) in self._database.execute(query):
+        stored = self._database.execute(query)
+        for turn, body, row_id, time, label, known, weight, origin, *cells in stored:
             (x, forecast), label = from_json(body), from_json(label or "null")
             known = None if known == -math.inf else known
             fields = label, known, weight, origin, forecast, cells or None

@@ -42,9 +42,7 @@ def input_findings(
     }
     judge = InputJudge(rules, references, "when it was fitted" if inputs.was_fitted else "at first")
     recent, week = watched.recent(), inputs.week()
-    findings = list(
-        judge.broken(CountedRows(recent.by_feature, f"the last {recent.n_rows:,} rows"))
-    )
+    findings = [*judge.broken(CountedRows(recent.by_feature, f"the last {recent.n_rows:,} rows"))]
     if week or watched.rows >= WINDOW:
         # Rows that have times may show only a part of each cycle, until there is a week of them.
         is_whole = week or rules.recipe.time is None
@@ -53,13 +51,11 @@ def input_findings(
             for name, r in references.items()
         }
         limits[""] = 1.0 if is_whole else math.inf
-        limits |= {
-            name: _EASIER for name in limits if {("shifted", name), ("score", name)} & {*standing}
-        }
+        shifted = {name for kind, name in standing if kind in ("shifted", "score")}
+        limits |= dict.fromkeys(shifted & limits.keys(), _EASIER)
         limits |= dict.fromkeys(references, LIMIT_AFTER_A_LAPSE) if has_lapsed and is_whole else {}
-        latest = CountedRows(
-            BinCounts.total(watched.parts).by_feature, f"the last {watched.rows:,} rows"
-        )
+        counts = BinCounts.total(watched.parts).by_feature
+        latest = CountedRows(counts, f"the last {watched.rows:,} rows")
         shifts = list(judge.shifted(latest, limits)) if watched.rows >= WINDOW else []
         if week:  # A shift must also show in the latest rows, or it has ended.
             lasting = judge.shifted(CountedRows(week.by_feature, "the last week or more"), limits)

@@ -17,6 +17,7 @@ from streamrules.serving.answering import Answerer
 from streamrules.serving.clock import DAY, WEEK
 
 _ROWS_PER_PART, _SECONDS_PER_PART = 100, DAY // 4
+_Scores = list[float | None]
 
 
 class InputWatch:
@@ -33,8 +34,6 @@ class InputWatch:
 
     def restore(self, saved: dict[str, Any]) -> None:
         """Take up what `to_saved` returned."""
-        if "was_fitted" in saved and "has_limits" not in saved:  # 0.3.0 counted over other bins.
-            saved = {} if self.was_fitted else {key: saved[key] for key in ("features", "score")}
         for key, watched in (("features", self.features), ("score", self.score)):
             references = {name: Reference(**fields) for name, fields in saved.get(key, ())}
             watched.references = references or watched.references
@@ -44,7 +43,7 @@ class InputWatch:
         self._end: float = saved.get("end", 0.0)  # of the week
         # Single rows wait here until they make a part.
         self._rows: list[Row] = list(saved.get("rows", ()))
-        self._scores: list[float | None] = list(saved.get("scores", ()))
+        self._scores: _Scores = list(saved.get("scores", ()))
         self._start: float = saved.get("start", 0.0)
 
     def to_saved(self) -> dict[str, Any]:
@@ -56,7 +55,7 @@ class InputWatch:
             saved[f"latest_{key}"] = list(map(_saved_counts, watched.parts))
         saved["week"] = [[start, _saved_counts(part)] for start, part in self._week]
         rows = [{name: x[name] for name in x if self._is_followed(name)} for x in self._rows]
-        return saved | {"rows": rows, "scores": self._scores, "end": self._end, "has_limits": True}
+        return saved | {"rows": rows, "scores": self._scores, "end": self._end}
 
     def see_one(self, x: Row, score: float | None, time: float) -> bool:
         """Take in one row, and return whether the figures have changed."""
@@ -71,11 +70,7 @@ class InputWatch:
         return True
 
     def see_many(
-        self,
-        columns: Mapping[FeatureName, Column],
-        scores: list[float | None],
-        start: float,
-        end: float,
+        self, columns: Mapping[FeatureName, Column], scores: _Scores, start: float, end: float
     ) -> None:
         """Take in rows that came between two times."""
         followed = {name: column for name, column in columns.items() if self._is_followed(name)}

@@ -151,11 +151,7 @@ class Monitor:
         }
 
     def see(
-        self,
-        rows: Sequence[AskedRow],
-        block: Block | None,
-        answers: list[Answer],
-        reviews: bool = True,
+        self, rows: list[AskedRow], answers: list[Answer], block: Block | None, reviews: bool = True
     ) -> None:
         """Take in answered rows, which may have been gathered into a block."""
         seconds = self.scale.seconds
@@ -167,9 +163,7 @@ class Monitor:
             scores = [answer["probabilities"].get(first_class) for answer in answers]
         has_changed = block is not None
         if block is not None:
-            self.inputs.see_many(
-                block.columns, scores, seconds(rows[0].time), seconds(rows[-1].time)
-            )
+            self.inputs.see_many(block.columns, scores, seconds(rows[0].time), self._latest)
         else:
             for row, score in zip(rows, scores, strict=True):
                 has_changed |= self.inputs.see_one(row.x, score, seconds(row.time))
@@ -226,7 +220,7 @@ class Monitor:
         before = {(each.kind, each.feature): each for each in self.findings}
         raised = {key for key, each in before.items() if each.level == ALERT}
         standing, others = raised | self._acknowledged.keys(), list(self.other_alerts())
-        rules = self._rules if self._rules else self._answers.rules()
+        rules = self._rules or self._answers.rules()
         lapses = self._standing(alerts.ABOUT_OUTCOMES)
         if assessment and assessment.window and all(alert.kind != "silent" for alert in others):
             lapses = list(alerts.outcome_alerts(assessment, rules, self.scale, standing))
@@ -235,11 +229,8 @@ class Monitor:
         # The first rows are no reference for a card that knows its own, nor for a moving score.
         if self._answers.learner is None and not self.inputs.was_fitted:
             current += alerts.score_alerts(self.inputs)
-        current += [
-            *lapses,
-            *alerts.class_alerts(self._new_classes, self.performance.labels),
-            *others,
-        ]
+        new_classes = alerts.class_alerts(self._new_classes, self.performance.labels)
+        current += [*lapses, *new_classes, *others]
 
         now, self.findings = self.scale.written(self.scale.at(self._latest)), []
         for finding in current:
@@ -248,9 +239,7 @@ class Monitor:
             self.findings.append(self._as_noted(finding._replace(since=since)))
         texts = {(each.kind, each.feature): each.text for each in self.alerts}
         lasting = {(each.kind, each.feature) for each in self.findings} - texts.keys()
-        self._acknowledged = {
-            key: self._acknowledged[key] for key in lasting & {*self._acknowledged}
-        }
+        self._acknowledged = {key: how for key, how in self._acknowledged.items() if key in lasting}
         for key in texts.keys() - raised:
             log.warning("alert: %s", _printable(texts[key]))
         for kind, feature in raised - texts.keys():
