@@ -32,12 +32,8 @@ _Capacity = Annotated[str | None, flag("200/1d", "How many rows can be acted on.
 _NewClasses = Annotated[
     bool, typer.Option("--new-classes", help="Let a history count a class that the card lacks.")
 ]
-_Scale = Annotated[
-    str | None,
-    flag(
-        "600,50,20", "Whole points: this score at these odds, and so many more for twice the odds."
-    ),
-]
+_SCALE_HELP = "Whole points: this score at these odds, and so many more for twice the odds."
+_Scale = Annotated[str | None, flag("600,50,20", _SCALE_HELP)]
 
 
 @options.flags(options.FOR_A_LOG)
@@ -79,11 +75,9 @@ def fit(
     inputs = (source, like, design, costs, against, *options.companions(context))
     options.check_outputs(output, inputs=inputs, kind="card")
     options.check_outputs(report, inputs=(*inputs, output))
-    choices = {
-        "monotonic_cst": _directions(rising or [], falling or []),
-        "short_history": short_history,
-    }
-    wanted = CardFit.checked(design, like, lines, _parse_scale(scale or ""), **choices)
+    directions, points_scale = _directions(rising or [], falling or []), _parse_scale(scale or "")
+    choices = {"monotonic_cst": directions, "short_history": short_history}
+    wanted = CardFit.checked(design, like, lines, points_scale, **choices)
     given = options.given(context)
     opened = sources.open_stream(source, given, wanted.expected)
     if capacity is not None:
@@ -92,9 +86,8 @@ def fit(
     stream = held = kept_if_small(opened)
     cut: object = until
     if until is None or holdout is not None:
-        stream, cut = fitting.kept_back(
-            held, _HOLDOUT if holdout is None else holdout, since, until
-        )
+        share = _HOLDOUT if holdout is None else holdout
+        stream, cut = fitting.kept_back(held, share, since, until)
     card = fitting.fitted(wanted, stream, since, cut, is_tested=True)
     card = models.card_with_costs(card, costs, given.layout)
     card.save(output)
@@ -185,9 +178,8 @@ def diff(
     if source is None and (stated := [*given.stated(), *["since"] * bool(since)]):
         raise InputError(f"{option(stated[0])} applies to rows, so name a source too")
     stream = source and _open_for(old, source, given, short_history, False)
-    _show(
-        evaluators.diff(old, new, stream, since=since, short_history=short_history), report, as_json
-    )
+    result = evaluators.diff(old, new, stream, since=since, short_history=short_history)
+    _show(result, report, as_json)
 
 
 def _open_for(

@@ -6,21 +6,19 @@ from typing import Annotated
 
 import typer
 
+from streamrules.cli.options import flag
 from streamrules.errors import InputError, options_as_flags
 
 
 def experiment(
     file: Annotated[Path, typer.Argument(help="The study, as a TOML file.")],
-    jobs: Annotated[int, typer.Option(metavar="N", help="Processes; -1 uses every core.")] = 1,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
-    ] = None,
+    jobs: Annotated[int, flag("N", "Processes; -1 uses every core.")] = 1,
+    scheduler: Annotated[str | None, flag("ADDRESS", "Run on this Dask cluster.")] = None,
     path: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME=PATH", help="Where the file's $NAME is. Repeatable."),
+        list[str] | None, flag("NAME=PATH", "Where the file's $NAME is. Repeatable.")
     ] = None,
     output: Annotated[
-        Path | None, typer.Option(metavar="FOLDER", help="By default results/ and the file's name.")
+        Path | None, flag("FOLDER", "By default results/ and the file's name.")
     ] = None,
 ) -> None:
     """Run learners by streams by seeds, and write tables, curves and ranks."""

@@ -47,11 +47,9 @@ def with_costs(
     """Replace a model's costs by a file's. `labels` from its stream show if classes are text."""
     if path is None:
         return model
-    from streamrules.readers.costs import read_costs
-
     learner = bare(model)
-    as_text = any(isinstance(label, str) for label in (*inspection.classes_of(learner), *labels))
-    return streamrules.CostSensitive(learner, read_costs(path, as_text, locale))
+    classes = (*inspection.classes_of(learner), *labels)
+    return streamrules.CostSensitive(learner, _costs_in(path, classes, locale))
 
 
 def open_model(
@@ -102,9 +100,10 @@ def open_card(path: Path, costs: Path | None = None, locale: Layout | None = Non
 
 def card_with_costs(card: RuleSet, costs: Path | None, locale: Layout | None) -> RuleSet:
     """Give a card the costs in a file, in place of any that it has."""
-    if costs is None:
-        return card
+    return card if costs is None else card.with_costs(_costs_in(costs, card.classes, locale))
+
+
+def _costs_in(path: Path, classes: Iterable[Label], locale: Layout | None) -> Any:
     from streamrules.readers.costs import read_costs
 
-    as_text = any(isinstance(label, str) for label in card.classes)
-    return card.with_costs(read_costs(costs, as_text, locale))
+    return read_costs(path, any(isinstance(label, str) for label in classes), locale)

@@ -7,30 +7,26 @@ import typer
 
 from streamrules import arguments
 from streamrules.cli import options
+from streamrules.cli.options import flag
 from streamrules.errors import InputError
 
 
 def rules(
     model: options.ModelOrCard,
-    format: Annotated[
-        str, typer.Option(metavar="text|csv|json|sql|html|design", help="The form.")
-    ] = "text",
-    table: Annotated[
-        str, typer.Option(metavar="NAME", help="The table that SQL reads, such as public.loans.")
-    ] = "data",
+    format: Annotated[str, flag("text|csv|json|sql|html|design", "The form.")] = "text",
+    table: Annotated[str, flag("NAME", "The table that SQL reads, such as public.loans.")] = "data",
     dialect: Annotated[
-        str, typer.Option(metavar="sqlite|postgresql|duckdb|spark", help="The engine for SQL.")
+        str, flag("sqlite|postgresql|duckdb|spark", "The engine for SQL.")
     ] = "sqlite",
     scores: Annotated[
         bool, typer.Option("--scores", help="Let SQL give the score and probabilities too.")
     ] = False,
-    reasons: Annotated[int, options.flag("N", "Let SQL give N reason codes too.")] = 0,
+    reasons: Annotated[int, flag("N", "Let SQL give N reason codes too.")] = 0,
     column: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="A column of the table, whose name SQL must not reuse."),
+        list[str] | None, flag("NAME", "A column of the table, whose name SQL must not reuse.")
     ] = None,
     events_table: Annotated[
-        list[str] | None, options.flag("lines=shop.lines", "Where SQL finds events. Repeatable.")
+        list[str] | None, flag("lines=shop.lines", "Where SQL finds events. Repeatable.")
     ] = None,
     costs: options.Costs = None,
 ) -> None:

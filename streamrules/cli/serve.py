@@ -125,9 +125,7 @@ def _check_flags_go_together(values: dict[str, object]) -> None:
     flags = [f"--{name.replace('_', '-')}" for name, value in values.items() if value is not None]
     if flags and "--store" not in flags:
         raise InputError(f"{flags[0]} needs --store")
-    for_the_past = [
-        flag for flag in flags if flag not in ("--store", "--keep", "--refit", "--events")
-    ]
+    for_the_past = [f for f in flags if f not in ("--store", "--keep", "--refit", "--events")]
     if for_the_past and "--past" not in flags:
         raise InputError(f"{for_the_past[0]} goes with --past")
 

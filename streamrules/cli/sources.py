@@ -28,9 +28,7 @@ def open_source(text: str, given: ReadOptions, expected: Expected = NOTHING) -> 
     path = Path(text)
     in_a_module = plugins.names_a_module(text) and not path.exists()
     if text.partition(":")[0] in generators or text.startswith(plugins.RIVER) or in_a_module:
-        if for_files := [
-            name for name in given.stated() if name not in ("task", "drifts", *TIMING)
-        ]:
+        if for_files := [n for n in given.stated() if n not in ("task", "drifts", *TIMING)]:
             raise InputError(f"{option(for_files[0])} applies to files, not to {text!r}")
         stream: Iterable[Example] = plugins.build("generator", plugins.Spec.parse(text))
         return stream

@@ -143,12 +143,11 @@ def models_by_key(spark: SparkSession, checkpoint: str | os.PathLike[str]) -> di
     With several key columns, a key is a tuple. All the models are brought to the driver.
     """
     states = spark.read.format("statestore").load(os.fspath(checkpoint))
-    return {
-        key[0] if len(key) == 1 else tuple(key): modelfile.from_file(
-            io.BytesIO(model), f"the state of {key}"
-        )[0]
-        for key, model in states.select("key", "value.groupState.model").toLocalIterator()
-    }
+    models = {}
+    for key, saved in states.select("key", "value.groupState.model").toLocalIterator():
+        model, _ = modelfile.from_file(io.BytesIO(saved), f"the state of {key}")
+        models[key[0] if len(key) == 1 else tuple(key)] = model
+    return models
 
 
 def _added_columns(
@@ -190,9 +189,8 @@ def _zone_of(name: str, recipe: Recipe) -> str:
 def _as_cell(name: str, dtype: types.DataType, recipe: Recipe) -> Column:
     """Pass whole numbers as text and others as doubles, and an instant as the recipe has times."""
     if isinstance(dtype, types.TimestampType):
-        return (
-            _unambiguous(name, dtype) if recipe.zoned_times else _column(name).cast("timestamp_ntz")
-        )
+        local = _column(name).cast("timestamp_ntz")
+        return _unambiguous(name, dtype) if recipe.zoned_times else local
     if not isinstance(dtype, types.NumericType):
         return _column(name)
     return _column(name).cast("string" if _is_whole(dtype) else "double")
@@ -280,9 +278,7 @@ def _as_columns(answers: Answers | Estimates) -> dict[str, Any]:
         return dict(zip(_ESTIMATE, [answers.values, *answers.intervals.T], strict=True))
     names = [str(label) for label in answers.classes]
     return {
-        _PREDICTION: [
-            names[choice] if choice >= 0 else None for choice in answers.choices.tolist()
-        ],
+        _PREDICTION: [names[code] if code >= 0 else None for code in answers.choices.tolist()],
         _PROBABILITIES: [
             {name: share for name, share in zip(names, line, strict=True) if share > 0}
             for line in answers.probabilities.tolist()

@@ -118,12 +118,9 @@ class KeyModel:
             late = {ids[p]: p for p in places.tolist() if label_places.get(ids[p]) == p}
             self._label_waiting_rows(late, labels, known)
             if len(asked := places[is_new[places]]):
-                by_time = (
-                    slice(None)
-                    if stamps.times is None
-                    else stamps.times[asked].argsort(kind="stable")
-                )
-                yield from self._run(block.take(asked[by_time]), asked[by_time])
+                if stamps.times is not None:
+                    asked = asked[stamps.times[asked].argsort(kind="stable")]
+                yield from self._run(block.take(asked), asked)
         try:  # Once a bad label waits in the state, no filter can take it out.
             labelled = [row for row in self._room.rows.values() if row.label is not None]
             self._learner.validate_examples((row.x, row.label) for row in labelled)
@@ -140,19 +137,16 @@ class KeyModel:
             return is_new, label_places
         shared = {*options.keys, options.order, recipe.id, recipe.time, recipe.label_time}
         features = rows[sorted({*options.features, *recipe_columns(recipe, rows.columns)} - shared)]
-        is_label = (
-            features.isna().all(axis=1).to_numpy() & pd.notna(labels) & (features.shape[1] > 0)
-        )
+        is_empty = features.isna().all(axis=1).to_numpy() & (features.shape[1] > 0)
+        is_label = is_empty & pd.notna(labels)
         if not self.waits and is_label.any():
             raise InputError("no row waits for its label; give the recipe a delay, if only '0s'")
         digests = [zlib.crc32(str([*map(as_key, x)]).encode()) for x in features.to_numpy(object)]
         for place in np.flatnonzero(~is_label).tolist() if self.waits else ():
             if (row_id := ids[place]) is not None:
                 is_new[place] = row_id not in self._ids
-                if (
-                    self._ids.setdefault(row_id, [digests[place], labels[place]])[0]
-                    != digests[place]
-                ):
+                digest, _ = self._ids.setdefault(row_id, [digests[place], labels[place]])
+                if digest != digests[place]:
                     raise InputError(f"id {row_id} comes again with other features; change its id")
         is_new &= ~is_label
         for place in np.flatnonzero(~is_new & pd.notna(labels)).tolist():
