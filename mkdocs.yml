@@ -76,6 +76,7 @@ plugins:
       handlers:
         python:
           options:
+            extensions: [.ci/links.py]
             docstring_style: numpy
             docstring_section_style: list
             docstring_options: { warn_missing_types: false }
