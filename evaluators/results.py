@@ -342,6 +342,9 @@ class RegressionResult(Evaluation):
         """The measures of each window, with the row and any time at which it ends."""
         return self._with_time_and_size(pd.DataFrame(self.lines))
 
+    def plot(self, measure: str = "rmse", *, ax: Axes | None = None, **options: Any) -> Axes:
+        return super().plot(measure, ax=ax, **options)
+
     def headline(self) -> dict[str, float | None]:
         return {name: getattr(self, name) for name in REGRESSION_MEASURES} | self._closing_columns()
 

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 COLOURS = (
     *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"),
@@ -30,11 +31,16 @@ def literal(text: str) -> str:
     return (" " if str(text).startswith("_") else "") + str(text).replace("$", r"\$")
 
 
-def shown_axes(size: tuple[float, float]) -> Axes:
-    """Return axes that pyplot knows of, and so shows in a notebook or a window."""
+def shown_figure(size: tuple[float, float], dpi: float | None = None) -> Figure:
+    """Return a figure that pyplot knows of, and so shows in a notebook or a window."""
     from matplotlib import pyplot
 
-    return pyplot.figure(figsize=size, layout="constrained").subplots()
+    return pyplot.figure(figsize=size, dpi=dpi, layout="constrained")
+
+
+def shown_axes(size: tuple[float, float]) -> Axes:
+    """Return the only axes of such a figure."""
+    return shown_figure(size).subplots()
 
 
 def is_narrow(ax: Axes) -> bool:

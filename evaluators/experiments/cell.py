@@ -226,8 +226,13 @@ def _record_of(result: Any, learner: object) -> Record:
         if (times := windows.get("time")) is not None:
             is_date = times.dtype.kind == "M"
             record["curve"]["time"] = (times.map(str) if is_date else times).tolist()
-    if messages := getattr(result, "warnings", None):
-        record["warnings"] = list(messages)
+    if getattr(result, "unanswered", -1) == getattr(result, "rows", None) != 0:
+        raise InputError("no row was answered, as no label was learned in time; shorten the delay")
+    messages, warmup = list(getattr(result, "warnings", ())), getattr(learner, "warmup", 0)
+    if isinstance(warmup, int) and getattr(result, "rows_read", warmup) < warmup:
+        messages.append(f"it ends within {type(learner).__name__}'s warmup of {warmup:,} rows")
+    if messages:
+        record["warnings"] = messages
     if isinstance(recovery := getattr(result, "recovery", None), pd.DataFrame):
         record["recovery"] = recovery.to_dict("list")
         if record.get("spans"):

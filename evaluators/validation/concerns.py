@@ -75,7 +75,12 @@ def lack_of_skill(evidence: Evidence, measures: Mapping[str, Estimate]) -> Findi
         n_positives = int(scored.outcomes.sum())
         count, what = min(n_positives, count - n_positives), "rows of the rarer class"
     if count < _FEW_ROWS:
-        text = f"there are only {count:,} {what}, which is too few to judge by; wait for more"
+        few = (
+            f"is only 1 {what.replace('rows', 'row')}"
+            if count == 1
+            else f"are only {count:,} {what}"
+        )
+        text = f"there {few}, which is too few to judge by; wait for more"
         return Finding("few_rows", None, text)
     skill = next(name for name in ("gini", "r2", "kappa") if name in measures)
     if scored.interval(skill, measures[skill])[0] > 0:

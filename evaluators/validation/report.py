@@ -17,7 +17,7 @@ from evaluators.reporting import plots
 from evaluators.validation.concerns import is_grave
 from evaluators.validation.tables import line_prefix
 from streamrules.data.values import format_measure
-from streamrules.drawing import COLOURS, GREY, in_full, notebook_table, svg
+from streamrules.drawing import COLOURS, GREY, in_full, notebook_table, shown_figure, svg
 from streamrules.measures import meanings
 from streamrules.rules.card import phrases
 from streamrules.rules.export import page
@@ -54,7 +54,7 @@ def render(result: Validation, title: str | None) -> str:
 def figure_of(result: Validation) -> Figure:
     """Draw the figures of a report side by side."""
     panels = _Exhibits(result).panels()
-    figure = Figure((2 * _SIZE[0], len(panels) / 2 * (_SIZE[1] + 0.4)), layout="constrained")
+    figure = shown_figure((2 * _SIZE[0], len(panels) / 2 * (_SIZE[1] + 0.4)))
     for number, (heading, _, draw) in enumerate(panels.values(), 1):
         draw(ax := figure.add_subplot(len(panels) // 2, 2, number))
         ax.set_title(heading, loc="left", pad=22, fontsize=10, fontweight="bold")

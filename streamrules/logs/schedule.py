@@ -18,7 +18,7 @@ from streamrules.data.vocabulary import Vocabulary
 from streamrules.errors import InputError, listing, option, warn
 from streamrules.jit.arrays import Flags, Ints
 from streamrules.logs.room import Handover, HorizonMeter, Numbered, WaitingRoom
-from streamrules.logs.slips import is_misspelling
+from streamrules.logs.slips import check_spelling_of_otherwise
 from streamrules.logs.timing import Times, Timing, scale_of, stamps_of, times_of
 
 
@@ -344,11 +344,7 @@ class _Deadlines:
         """Refuse a further class that is nearly one of the others, and warn of any other."""
         if label in self._classes or len(self._classes) < 2:
             return
-        if len(near := [y for y in self._classes if is_misspelling(label, y)]) == 1:
-            raise InputError(
-                f"{option('otherwise', label)} is not one of the classes {listing(self._classes)}; "
-                f"say {option('otherwise', near[0])}, or give a new class a more distinct name"
-            )
+        check_spelling_of_otherwise(label, self._classes)
         if not self._has_warned:
             self._has_warned = True
             warn(

@@ -80,6 +80,15 @@ def check_classes(
         known.append(label)
 
 
+def check_spelling_of_otherwise(label: Label, classes: Collection[Label]) -> None:
+    """Refuse an `otherwise` that is no class, but nearly spells one."""
+    if len(near := [y for y in classes if is_misspelling(label, y)]) == 1:
+        raise InputError(
+            f"{option('otherwise', label)} is not one of the classes {listing(classes)}; "
+            f"say {option('otherwise', near[0])}, or give a new class a more distinct name"
+        )
+
+
 def is_misspelling(first: Label, second: Label) -> bool:
     """Tell whether two labels differ only by a joining mark, or by a slip within one word.
 

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 _FEW_KEYS = 30
 """If a table has none of so many keys, they are not all new customers."""
 _MOST_NEW = 0.3  # Of the rows, where nearly none was new in the fit.
+_DOUBLED = 1.3  # Late entries add fewer events than this.
 _MANY_EVENTS = 1000  # So many have some value in each column that a model uses.
 
 
@@ -73,6 +74,7 @@ class _JoinedKey:
     coverage: EventCoverage | None
     used: list[EventFeature]
     twins: dict[str, str]  # The keys that start with zeros, by what is left without those.
+    is_doubled: bool
 
 
 class EventJoin:
@@ -115,14 +117,8 @@ class EventJoin:
                 tables = (*self.recipe.event_tables, table)
                 self.recipe = dataclasses.replace(self.recipe, event_tables=tables)
             present = {None, *reader.keys, *reader.numbers, *reader.categories}
-            if gone := {name for f in of_table for name in (f.key, f.column)} - present:
-                raise InputError(
-                    f"{reader.name}: the model needs the missing column {listing(gone)}"
-                )
-            in_use = {feature.column for feature in of_table} & columns.columns.keys()
-            empty = [name for name in in_use if columns.is_empty(name)]
-            if empty and len(columns) >= _MANY_EVENTS:
-                raise InputError(f"{reader.name}: the model needs {listing(empty)}, which is empty")
+            _check_columns(reader.name, columns, present, of_table)
+            is_doubled = bool(of_table) and _is_doubled(columns, table)
             features = of_table if only_those else self.recipe.event_features.values()
             features = [f for f in features if f.table == table.name and f.column in present]
             for name in columns.columns.keys() - {*reader.keys, *(f.column for f in features)}:
@@ -132,7 +128,9 @@ class EventJoin:
                 strict = [] if events.short_history else [f for f in of_table if f.key == key]
                 index = EventIndex(columns, key, of_key, microseconds(table.lag))
                 twins = {code.lstrip("0"): code for code in index.codes if code[0] == "0"}
-                self._joined.append(_JoinedKey(table, key, index, coverage, strict, twins))
+                self._joined.append(
+                    _JoinedKey(table, key, index, coverage, strict, twins, is_doubled)
+                )
                 self.names += (feature.name for feature in of_key)
 
     def over(
@@ -180,10 +178,35 @@ class EventJoin:
 
 
 def _check_coverage(joined: _JoinedKey, times: Ints, scale: TimeScale) -> None:
+    if joined.is_doubled:
+        raise InputError(
+            f"{joined.table.name!r} has far more events than it had in the fit, for the same time "
+            "and keys; give each event once, or if these are all different, say "
+            f"{option('short_history', True)}"
+        )
     if joined.coverage is None:
         raise _too_little(f"there are no events in {joined.table.name!r}")
     if cause := joined.coverage.lack(joined.table, joined.used, times, scale):
         raise _too_little(cause)
+
+
+def _check_columns(
+    source: str, events: EventColumns, present: set[FeatureName], used: list[EventFeature]
+) -> None:
+    """Refuse a table in which a column that a model uses is absent, or plainly lost."""
+    if absent := {name for feature in used for name in (feature.key, feature.column)} - present:
+        raise InputError(f"{source}: the model needs the missing column {listing(absent)}")
+    in_use = {feature.column for feature in used} & events.columns.keys()
+    if len(events) >= _MANY_EVENTS and (empty := list(filter(events.is_empty, in_use))):
+        raise InputError(f"{source}: the model needs {listing(empty)}, which is empty")
+
+
+def _is_doubled(events: EventColumns, table: EventTable) -> bool:
+    """Tell whether the time that a model knows now has far more events, in all and for each key."""
+    if not table.size or table.keys[0] not in events.columns:
+        return False
+    n_events, n_keys = np.divide(events.size(table.keys[0], table.first, table.last), table.size)
+    return bool(n_events >= _DOUBLED * max(n_keys, 1))
 
 
 def _too_little(cause: str) -> InputError:

@@ -107,6 +107,7 @@ class EventReader:
             coverage.first,
             coverage.last,
             coverage.pause,
+            events.size(self.keys[0], coverage.first, coverage.last),
             by_day=bool((events.times % DAY == DAY - 1).all()),
             missing=recipe.missing or (),
             time_format=recipe.time_format,

@@ -14,7 +14,7 @@ from streamrules.errors import InputError, RowError, listing, option, warn
 from streamrules.files import replacing
 from streamrules.logs.history.needs import HistoryTally, Needs
 from streamrules.logs.recipe import Recipe, settle
-from streamrules.logs.slips import is_misspelling
+from streamrules.logs.slips import check_spelling_of_otherwise
 from streamrules.readers.options import ReadOptions
 from streamrules.rules import RuleSet
 from streamrules.serving import events, handover, past
@@ -187,11 +187,8 @@ def _check_otherwise(model: LearnerAnswers, is_given: bool) -> None:
     except RowError as error:
         raise InputError(f"{option('otherwise')}: {error.cause}") from None
     if len(model.classes) > 1 and label not in model.classes:
-        if is_given and len(near := [y for y in model.classes if is_misspelling(label, y)]) == 1:
-            raise InputError(
-                f"{option('otherwise', label)} is not one of the classes {listing(model.classes)}; "
-                f"say {option('otherwise', near[0])}, or give a new class a more distinct name"
-            )
+        if is_given:
+            check_spelling_of_otherwise(label, model.classes)
         warn(f"{option('otherwise', label)} adds a class to {listing(model.classes)}")
 
 

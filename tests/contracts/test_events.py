@@ -317,6 +317,7 @@ def damaged(lines):
         "stop at 2025-02-": lines.assign(customer=lines.customer.where(lines.time < "2025-03-01")),
         "no events in 'lines' from 2025-03-31": lines[lines.time.dt.strftime("%Y%m") != "202504"],
         "% of the rows have no event": lines[lines.customer < 300],
+        "give each event once": pd.concat([lines, lines]),
         "'amount', which is empty": lines.assign(amount=np.nan),
     }
 

@@ -16,8 +16,8 @@ import pandas as pd
 from river import drift, ensemble, metrics
 
 import streamrules
-from evaluators import compare, experiment, friedman, prequential, validate
-from generators import SEA, Bookings, Mislabel, Monotone
+from evaluators import compare, experiment, friedman, prequential, prequential_folds, validate
+from generators import SEA, Bookings, Discretized, Mislabel, Monotone, Noisy, Shop
 from streamrules import IDRA, VFDR, CostSensitive, Scorecard, ScorecardRegressor, monotone, read
 from streamrules.rules import Costs
 from streamrules.sklearn import CardClassifier, CardRegressor
@@ -317,9 +317,60 @@ def models():
     }
 
 
+def shop():
+    """Return a shop's order lines, and the rows to decide about."""
+    lines = Shop(customers=500, days=300, seed=1).to_frame()
+    grid = {"every": "month", "active": "90d", "horizon": "45d"}
+    return lines, streamrules.snapshots(lines, key="customer", time="time", **grid)
+
+
+def with_events():
+    lines, rows = shop()
+    return read(rows, id="id", time="time", label_time="label_time", key="customer", events=lines)
+
+
+def designed_card():
+    decisions = [{"name": "ring", "capacity": "30%"}, {"name": "wait"}]
+    return streamrules.fit_card(with_events(), holdout=0.3, design={"decisions": decisions})
+
+
+def of_release_4():
+    def first_rows(stream):
+        return [[{str(n): str(cell) for n, cell in x.items()}, y] for x, y in stream.take(3)]
+
+    def decided(card):
+        lines, rows = shop()
+        return [card.fingerprint, card.predict_many(rows[::9], events=lines)]
+
+    def learned():
+        prequential(model := Scorecard(max_rules=6), with_events())
+        return model
+
+    def changes():
+        return streamrules.diff(streamrules.fit_card(with_events(), lines=3), designed_card())
+
+    sea = SEA(concept_length=400, seed=1)
+    return {
+        "shop": (lambda: Shop(customers=20, seed=1), first_rows),
+        "events-stream": (with_events, first_rows),
+        "events-card": (designed_card, decided),
+        "events-model": (
+            learned,
+            lambda m: [m.predict_proba_one(x) for x, _ in with_events().take(5)],
+        ),
+        "discretized": (lambda: Discretized(sea, bins=3), first_rows),
+        "noisy": (lambda: Noisy(sea, 0.2, seed=1), first_rows),
+        "diff": (changes, lambda diff: diff.to_dict()),
+        "folds": (
+            lambda: prequential_folds(IDRA(warmup=100), sea, 3, seed=1),
+            lambda folds: folds.accuracy,
+        ),
+    }
+
+
 def kept():
     """Map the name of each thing to keep to a function that makes it, and one that uses it."""
-    return streams() | results() | rules() | models()
+    return streams() | results() | rules() | models() | of_release_4()
 
 
 def record(folder):

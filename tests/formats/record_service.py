@@ -52,9 +52,9 @@ def record(folder):
         process.kill()
         process.wait()
         (folder / f"{name}.json").write_text(json.dumps(expected))
-        journal = sqlite3.connect(f"{model}.journal")
-        journal.execute("VACUUM")
-        journal.close()  # This folds the log that SQLite keeps beside it into the one file.
+        database = sqlite3.connect(f"{model}.db")
+        database.execute("VACUUM")
+        database.close()  # This folds the log that SQLite keeps beside it into the one file.
         Path(f"{model}.lock").unlink(missing_ok=True)
 
 

@@ -16,7 +16,7 @@ from pathlib import Path
 import httpx
 import pandas as pd
 
-from tests.formats.record_objects import bookings, plain
+from tests.formats.record_objects import bookings, designed_card, plain, shop
 
 PROGRAM = [sys.executable, "-m", "streamrules"]
 RECIPE = ["--id", "id", "--time", "time", "--label-time", "known", "--delay", "2d"]
@@ -169,12 +169,43 @@ def continue_replaced():
         return {"counts": [before, counts(client)], "answers": answers}
 
 
+def make_events():
+    lines, rows = shop()
+    designed_card().save("m.model")
+    lines[:-100].to_csv("events.csv", index=False)
+    with serving("--store", "store.db", "--events", "events.csv") as client:
+        post(client, "/predict", {"id": 1, "x": customers(rows)[0]})
+        deliver(client, lines[-100:])
+    Path("events.csv").unlink()
+
+
+def customers(rows):
+    return [{"customer": key, "time": "2024-10-27"} for key in rows.customer[-9:].tolist()]
+
+
+def deliver(client, lines):
+    headers = {"Content-Type": "text/csv", "Idempotency-Key": "last"}
+    return client.post("/events/events", content=lines.to_csv(index=False), headers=headers).json()
+
+
+def continue_events():
+    lines, rows = shop()
+    with serving("--store", "store.db") as client:
+        answers = post(client, "/predict", [{"x": x} for x in customers(rows)])
+        return {
+            "repeat": deliver(client, lines[-100:]),
+            "scores": [answer["score"] for answer in answers],
+            "decision": client.get("/decisions/1").json(),
+        }
+
+
 CASES = {
     "chain": (lambda: make_chain("--learner", "scorecard:max_rules=5"), continue_chain),
     "chain-otherwise": (lambda: make_chain(*VFDR, "--otherwise", "stayed"), continue_chain),
     "store": (make_store, continue_store),
     "shelf": (make_shelf, continue_shelf),
     "replaced": (make_replaced, continue_replaced),
+    "events": (make_events, continue_events),
 }
 """For each case, a function that leaves files in the current folder, and one that goes on."""
 

@@ -53,8 +53,9 @@ def test_a_model_file_answers_as_it_did_and_learns_on(folder, path):
     assert (use(trained(model, rows)) == before) == path.stem.startswith("crea")
 
 
-@files("idra-trained.model")
-def test_a_saved_idra_keeps_the_majority_as_its_fallback(folder, path, tmp_path):
+@pytest.mark.parametrize("folder", FOLDERS[:2], ids=["2", "3"])
+def test_a_saved_idra_keeps_the_majority_as_its_fallback(folder, tmp_path):
+    path = folder / "idra-trained.model"
     streamrules.load(path).save(tmp_path / "m.model")
     model = trained(streamrules.load(tmp_path / "m.model"), record.ROWS)
     assert (model.fallback, model.select, model.window) == ("majority", "support", None)
@@ -74,8 +75,8 @@ def test_a_study_has_its_figures(folder, path):
 
 @files("service/*.model")
 def test_a_journal_that_a_crash_left_loses_nothing(folder, path, start, tmp_path):
-    for ending in ("", ".journal"):
-        shutil.copy(f"{path}{ending}", tmp_path / f"m.model{ending}")
+    for part in path.parent.glob(f"{path.name}*"):
+        shutil.copy(part, tmp_path / part.name.replace(path.stem, "m"))
     expected = json.loads(path.with_suffix(".json").read_text())
     saved = streamrules.load(path).rules()
     if folder.name == "2":  # Release 3 changed the method, and this is what it made of the journal.

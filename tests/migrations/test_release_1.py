@@ -92,12 +92,13 @@ def test_every_name_still_takes_its_arguments(release, package):
 @pytest.mark.parametrize("release", INTERFACES)
 def test_every_command_keeps_its_flags_and_their_defaults(release):
     flags = record.flags()
-    for flag in ("--new-classes", "--no-new-classes"):  # The changelog has this break.
-        assert flags["serve"][flag] == "None"
-        flags["serve"][flag] = "True"
-    for command in ("live", "serve"):  # It has this one too.
-        assert flags[command]["--max-waiting"] == "None"
-        flags[command]["--max-waiting"] = "100000"
+    if int(release) < 4:  # The changelog has these two breaks.
+        for flag in ("--new-classes", "--no-new-classes"):
+            assert flags["serve"][flag] == "None"
+            flags["serve"][flag] = "True"
+        for command in ("live", "serve"):
+            assert flags[command]["--max-waiting"] == "None"
+            flags[command]["--max-waiting"] = "100000"
     assert_includes(flags, INTERFACES[release]["flags"])
 
 

@@ -44,7 +44,7 @@ def test_waiting_rows_are_learned_as_they_would_have_been(path, tmp_path, monkey
     monkeypatch.chdir(tmp_path)
     _, go_on = record_waiting.CASES[path.name]
     found, expected = go_on(), answers_in(path)
-    if path.name == "store":  # Release 3 gave all the rows of a list the version of its last.
+    if path == FORMATS / "3/waiting/store":  # It gave all the rows of a list its last version.
         assert {answer["version"] for answer in expected["answers"]} == {
             found["answers"][-1]["version"]
         }

@@ -9,7 +9,7 @@ DAY = pd.Timedelta(days=1)
 
 def outcomes_of(log, delay=None, otherwise=None):
     """Return each outcome as (due, time, id, row, label). The log has id, at, known and y."""
-    outcomes, delay = [], pd.Timedelta(delay or 0)
+    outcomes, delay = [], pd.Timedelta(str(delay or 0).replace("d", "D"))
     for number, row in enumerate(log.to_dict("records")):
         label, end = None if pd.isna(row["y"]) else row["y"], row["at"] + delay
         known = row.get("known", row["at"])

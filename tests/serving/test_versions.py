@@ -295,3 +295,12 @@ def test_decisions_that_lose_money_are_worse_and_an_alert(start):
     client.post(f"/versions/{version}/approve", json={"note": "why"})
     replay(client, LATER[1800:3900])
     assert "loss" in kinds(client)
+
+
+def test_an_account_cites_no_approval_from_after_its_decision(start, card, cli):
+    client, other = start(card, store={}), replace(card, rules=card.rules[1:])
+    client.post("/predict", json={"id": 1, "x": dict.fromkeys(card.features())})
+    client.post("/versions", json=json.loads(other.to_json()))
+    for version in (other, card):  # All in one second.
+        client.post(f"/versions/{version.fingerprint}/approve", json={"note": "later"})
+    assert "approved" not in cli("why", "s.db", "1")

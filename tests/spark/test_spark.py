@@ -192,6 +192,13 @@ def test_times_without_a_zone_are_read_as_the_session_shows_them(spark, tmp_path
     assert answers == local_answers(log, Scorecard(), **options)
 
 
+def test_a_checkpoint_of_release_4_goes_on(spark, tmp_path):
+    folder = Path(__file__).parents[1] / "formats" / "4" / "spark"
+    shutil.unpack_archive(folder / "checkpoint.zip", tmp_path)
+    answers = record_spark.next_answers(spark, tmp_path, record_spark.delayed())
+    assert answers == json.loads((folder / "answers.json").read_text())
+
+
 def test_a_checkpoint_of_release_3_goes_on_and_now_honours_a_delay(spark, tmp_path):
     folder = Path(__file__).parents[1] / "formats" / "3" / "spark"
     shutil.unpack_archive(folder / "checkpoint.zip", tmp_path)

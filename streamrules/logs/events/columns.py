@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -76,6 +77,11 @@ class EventColumns:
             return None
         return EventCoverage.of(self.times if has_key.all() else self.times[has_key])
 
+    def size(self, key: FeatureName, first: int, last: int) -> tuple[int, int]:
+        """Count the events from one time to another, and the values of a key among them."""
+        keys = self.columns[key][(first <= self.times) & (self.times <= last)]
+        return len(keys), int(np.count_nonzero(np.bincount(keys + 1)))
+
     def is_empty(self, name: FeatureName) -> bool:
         """Tell whether a column of numbers or of categories has only gaps."""
         cells = self.columns[name]
@@ -103,7 +109,9 @@ class EventColumns:
         counts = np.bincount(column.codes + 1, minlength=len(column.values) + 1)[1:]
         # A value that is common in the table is common in one of its batches, in some spelling.
         for code in np.flatnonzero(counts >= LEAST_SHARE / 4 * len(column)).tolist():
-            self._spellings[name][str(key_of(column.values[code]))] += int(counts[code])
+            self._spellings[name][normalize("NFC", str(key_of(column.values[code])))] += int(
+                counts[code]
+            )
         return column.mapped(hashes_of(column.values), 0, np.int64)
 
 

@@ -85,7 +85,8 @@ class EventTable:
     """A table of events as it was first read: its columns, and their common `values`.
 
     `first` and `last` are its times, and `pause` its longest time without an event, all in
-    microseconds. `by_day` says that its times are only dates, and `is_everyones` that nearly all
+    microseconds. `size` is how many events and keys it had between them.
+    `by_day` says that its times are only dates, and `is_everyones` that nearly all
     the rows of a card had events there. The fields from `missing` on say how its cells were
     written, as those of a `Recipe` do.
     """
@@ -99,6 +100,7 @@ class EventTable:
     first: int = 0
     last: int = 0
     pause: int = 0
+    size: tuple[int, ...] = ()
     by_day: bool = False
     is_everyones: bool = dataclasses.field(default=False, compare=False)
     missing: tuple[str, ...] = ()

@@ -142,7 +142,7 @@ class HistoryTally:
         if self._scale is None:
             return "there are no earlier rows"
         if self.needs.outcomes and not self.has_outcomes:
-            return "no row has an outcome"
+            return f"no row has an outcome, as {option('outcomes')} would give them"
         covered, (start, end) = self._last - self._first, self._period
         if self._scale.seconds(self._longest_gap) > LEAST_STEP:  # A weekend is no hole.
             covered -= self._longest_gap

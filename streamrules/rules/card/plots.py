@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from streamrules.data.values import display_order, format_value
-from streamrules.drawing import COLOURS, GREY, literal, svg
+from streamrules.drawing import COLOURS, GREY, literal, shown_figure, svg
 from streamrules.rules.card import phrases
 from streamrules.rules.card.layout import FeatureRanges
 from streamrules.rules.card.lines import PrintedCard
@@ -29,7 +29,7 @@ def figure_of(card: RuleSet) -> Figure:
     n_panels = len(printed.sections)
     across = 2 if n_panels == 4 else min(max(n_panels, 1), _MOST_ACROSS)
     down = max(math.ceil(n_panels / across), 1)
-    figure = Figure((_WIDTH * across, _HEIGHT * down + 0.3), dpi=130, layout="constrained")
+    figure = shown_figure((_WIDTH * across, _HEIGHT * down + 0.3), dpi=130)
     limits = _shared_limits(printed)
     for number, section in enumerate(printed.sections, 1):
         ax = figure.add_subplot(down, across, number)

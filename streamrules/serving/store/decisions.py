@@ -84,8 +84,12 @@ def _account(database: Database, terms: StoreTerms, decision: Decision) -> Accou
         f"Decision {phrases.visible(decision['id'])}, for a row of {_brief(decision['time'])}, "
         f"was made on {_brief(decision['made'])} by version {decision['version']}.",
     ]
-    condition = "version = ? AND action = 'approval' AND time <= ? ORDER BY number DESC LIMIT 1"
-    for approval in schema.audit_trail(database, condition, decision["version"], decision["made"]):
+    # Times are whole seconds, so of several choices in that of the decision, the first is taken.
+    choices = "action IN ('start', 'approval')"
+    in_force = f"(SELECT coalesce(max(number), 0) FROM audit WHERE {choices} AND time < ?2)"
+    condition = f"version = ?1 AND {choices} AND number >= {in_force} AND time <= ?2 LIMIT 1"
+    entries = schema.audit_trail(database, condition, decision["version"], decision["made"])
+    for approval in (entry for entry in entries if entry["action"] == "approval"):
         note = phrases.visible(approval["note"])
         opening.append(f'That version was approved {_signature(approval)}: "{note}"')
     opening.append(_answer(decision, card, terms))

@@ -118,3 +118,9 @@ def test_a_curve_along_one_key_is_named_by_the_others(study_of, tmp_path, has_po
     ]:
         lines = part.plot_grid(key=key, ax=blank_axes()).lines
         assert [line.get_label() for line in lines] == labels
+
+
+def test_a_stream_that_is_too_short_is_not_ranked_without_a_word():
+    plan = {"learners": {"IDRA": "idra"}, "streams": {"short": {"name": "sea", "limit": 400}}}
+    assert experiment(plan).warnings == ["short: it ends within IDRA's warmup of 600 rows"]
+    assert "no row was answered" in str(experiment(plan | {"evaluator": {"delay": 500}}).failures)
