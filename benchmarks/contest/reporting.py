@@ -18,6 +18,7 @@ _TABLES = {
     "kilobytes": ("Serialised model, kB", ",.0f"),
 }
 _SIDES = ("streamrules", "MOA", "River")
+_BY_ROWS = " by rows"
 
 
 def by_stream(figures: pd.DataFrame, measure: str) -> pd.DataFrame:
@@ -54,16 +55,24 @@ def tables(figures: pd.DataFrame) -> str:
 
 
 def chart(figures: pd.DataFrame, path: Path) -> None:
+    """Draw accuracy against speed. A line joins a learner's two routes."""
     points = pd.DataFrame({measure: mean(figures, measure) for measure in ("rate", "accuracy")})
     points = points.drop("MOA rules, no log", errors="ignore")
+    by_rows = points[points.index.str.endswith(_BY_ROWS)]
+    points = points.drop(by_rows.index)
     sides = points.index.str.extract("^(MOA|River)", expand=False).fillna(_SIDES[0])
     ax = plots.blank_axes((7.5, 4.5))
-    for side, marker, style in zip(_SIDES, "os^", plots.styles(), strict=False):
+    colours = [style["color"] for _, style in zip(_SIDES, plots.styles(), strict=False)]
+    for name, (rate, accuracy) in by_rows.iterrows():
+        in_blocks = points["rate"].get(str(name).removesuffix(_BY_ROWS), rate)
+        ax.plot([rate, in_blocks], [accuracy] * 2, color=colours[0], linewidth=0.6, zorder=0)
+    ax.scatter(*by_rows.T.to_numpy(), c="white", edgecolors=colours[0], label="streamrules by rows")
+    for side, marker, colour in zip(_SIDES, "os^", colours, strict=True):
         side_points = points[sides == side]
         ax.scatter(
             side_points["rate"],
             side_points["accuracy"],
-            color=style["color"],
+            color=colour,
             marker=marker,
             label=side,
         )
