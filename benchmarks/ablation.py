@@ -24,20 +24,14 @@ from streamrules.learners.scorecard import constants, maintenance, sample
 from streamrules.learners.scorecard import lasting as member
 from streamrules.streams.stream import Held, Stream, blocks_of
 
-SET_UP = Scorecard._set_up
-
 
 def nothing(*_: object) -> list:
     return []
 
 
-def slow_filter_only(card: Scorecard, link: int, speeds: tuple, *rest: object) -> None:
-    SET_UP(card, link, speeds[:1], *rest)
-
-
 # Only what Python reads can be changed here: a kernel holds the constants it was compiled with.
 WITHOUT = {
-    "the faster filters": patch.object(Scorecard, "_set_up", slow_filter_only),
+    "the faster filters": patch.object(constants, "SPEEDS", constants.SPEEDS[:1]),
     "current terms": patch.object(maintenance, "search", nothing),
     "the lasting member": patch.object(member, "refit", nothing),
     "forgetting the past": patch.object(sample, "restarted", lambda state: state),
