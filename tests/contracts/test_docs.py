@@ -33,7 +33,7 @@ def examples_in(page):
 
 def as_case(page):
     marks = [pytest.mark.xdist_group("spark")] if "pyspark" in examples_in(page) else []
-    marks += [pytest.mark.moa] if "MOAClassifier" in examples_in(page) else []
+    marks += [pytest.mark.moa] if "moa:" in examples_in(page) else []
     return pytest.param(page, id=page.name, marks=marks)
 
 
