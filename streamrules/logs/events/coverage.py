@@ -10,9 +10,13 @@ from streamrules.jit.arrays import Ints
 from streamrules.logs.events.tables import EventFeature, EventTable, microseconds
 from streamrules.logs.history.names import DAY
 
-_STRAYS, _FAR = 0.002, 0.25
-"""So few events at an end are misdated, if a gap of this share of the rest's time parts them."""
-_LONGER, _MOST = 1.5, 0.75
+_STRAY_SHARE, _STRAY_GAP = 0.002, 0.25
+"""This share of the events at either end count as misdated, if a gap parts them from the rest
+that is this share of the time that the rest cover."""
+_PAUSE_FACTOR = 1.5
+"""Events are missing if a pause is this many times the longest one in the training data."""
+_SPAN_SHARE = 0.75
+"""A feature without a window needs events for this share of the time that training had."""
 _LEEWAY = 3 * DAY  # An export may be a weekend old.
 _YEAR, _MOST_PAUSES = 365 * DAY, 100
 
@@ -27,9 +31,11 @@ class EventCoverage(NamedTuple):
     @classmethod
     def of(cls, times: Ints) -> "EventCoverage":
         """Describe some times, without any few that lie far from all the others."""
-        times, n_strays = np.sort(times), int(_STRAYS * len(times))
+        times, n_strays = np.sort(times), int(_STRAY_SHARE * len(times))
         gaps = np.diff(times)
-        far = np.flatnonzero(gaps > max(_FAR * (times[-1 - n_strays] - times[n_strays]), _LEEWAY))
+        far = np.flatnonzero(
+            gaps > max(_STRAY_GAP * (times[-1 - n_strays] - times[n_strays]), _LEEWAY)
+        )
         start = far[far < n_strays].max(initial=-1) + 1
         end = far[far >= len(gaps) - n_strays].min(initial=len(gaps))
         gaps, n_pauses = gaps[start:end], min(end - start, _MOST_PAUSES)
@@ -50,7 +56,7 @@ class EventCoverage(NamedTuple):
             return None
         lag, reaches = microseconds(table.lag), [feature.reach for feature in used]
         earliest, latest = int(asked.min()), int(asked.max())
-        longest = max(_LONGER * table.pause, min([_LEEWAY, *filter(None, reaches)]))
+        longest = max(_PAUSE_FACTOR * table.pause, min([_LEEWAY, *filter(None, reaches)]))
         if (silence := latest - lag - self.last) > longest:
             return (
                 f"the events in {table.name!r} stop at {_written(self.last, scale)}, "
@@ -62,7 +68,7 @@ class EventCoverage(NamedTuple):
                 period = " to ".join(_written(time, scale) for time in (start, end))
                 return f"there are no events in {table.name!r} from {period}"
         span = table.last - table.first
-        needed = max(_MOST * span if reach is None else min(reach, span) for reach in reaches)
+        needed = max(_SPAN_SHARE * span if reach is None else min(reach, span) for reach in reaches)
         starts_late = self.first > table.first + table.pause
         if starts_late and earliest - lag - self.first < needed - table.pause:
             return (
